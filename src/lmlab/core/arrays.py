@@ -1,0 +1,31 @@
+"""Array helpers shared by the tokenizers and the count models."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmlab.core.protocol import Tokens
+
+
+def code_points(text: str) -> Tokens:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def ranges(starts: Tokens, lengths: Tokens) -> Tokens:
+    """`arange(start, start + length)` for each pair, end to end."""
+    ends = np.cumsum(lengths)
+    return np.arange(lengths.sum()) + np.repeat(starts - (ends - lengths), lengths)
+
+
+def run_starts(values: Tokens) -> Tokens:
+    """Where each run of equal values begins."""
+    first = np.ones(len(values), bool)
+    first[1:] = values[1:] != values[:-1]
+    return np.flatnonzero(first)
+
+
+def find(table: Tokens, keys: Tokens) -> tuple[Tokens, NDArray[Any]]:
+    """The index of each key in a sorted, non-empty table, and whether it is really there."""
+    index = np.minimum(table.searchsorted(keys), len(table) - 1)
+    return index, table[index] == keys

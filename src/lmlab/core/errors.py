@@ -1,0 +1,29 @@
+"""Errors that are the user's to fix, and so are shown as one line."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class LabError(Exception):
+    """Bad input, with a message that names the cause."""
+
+
+class TextTooShort(LabError):
+    """The text cannot support what was asked; a study reports this in place of a result."""
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End the process without a traceback on anything that is not a bug."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes stdout again on its way out; give that somewhere to go.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (LabError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

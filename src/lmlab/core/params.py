@@ -1,0 +1,106 @@
+"""Typed access to params.yaml."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Config(BaseModel):
+    """Settings that refuse unknown keys and values of the wrong type."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+class Runtime(Config):
+    """Where and how the arithmetic is done. It changes the last digits, so it is a param."""
+
+    threads: PositiveInt = 2
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def parse(kind: Any, value: Any, where: str) -> Any:
+    """`value` as a `kind`, or an error that names each key at fault."""
+    try:
+        return _adapter(kind).validate_python(value, strict=True)
+    except ValidationError as error:
+        raise LabError("; ".join(_describe(e, value, where) for e in error.errors())) from None
+
+
+def _describe(fault: Any, value: Any, where: str) -> str:
+    keys = [where] if where else []
+    for key in fault["loc"]:
+        # Pydantic also lists which member of a union it tried; the user typed no such key.
+        if isinstance(value, list) or isinstance(value, dict) and key in value:
+            keys.append(str(key))
+            value = value[key]
+    name = ".".join(keys)
+    if fault["type"] == "missing":
+        return f"{'.'.join([*keys, str(fault['loc'][-1])])} is missing"
+    if fault["type"] == "extra_forbidden":
+        return f"{name} is not a known setting"
+    got = "" if isinstance(value, dict) else f" (got {value!r})"
+    return f"{name}: {fault['msg'].removeprefix('Value error, ')}{got}"
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return YAML(typ="safe").load(path)
+    except YAMLError as error:
+        raise LabError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def merge(base: Json, overrides: Json) -> Json:
+    """`base` with `overrides` laid over it, mapping by mapping."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both else value
+    return merged
+
+
+def lookup(tree: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for key in path.split("."):
+        tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree
+
+
+class Params:
+    """The contents of a params file, which remembers what was asked of it."""
+
+    def __init__(self, path: Path = Path("params.yaml")) -> None:
+        self.path = path
+        self.tree: Json = parse(Json, read_yaml(path), str(path))
+        self.used: set[str] = set()
+
+    def get(self, path: str, kind: Any) -> Any:
+        self.used.add(path)
+        if (value := lookup(self.tree, path)) is None:
+            raise LabError(f"{self.path} has no {path}")
+        return parse(kind, value, path)
+
+    def names(self, path: str) -> list[str]:
+        """The keys of a mapping that may have been deleted."""
+        self.used.add(path)
+        return list(parse(Json, lookup(self.tree, path) or {}, path))
+
+    def edited(self) -> list[str]:
+        """The params asked for that have since changed on disk."""
+        now = read_yaml(self.path)
+        return sorted(p for p in self.used if lookup(now, p) != lookup(self.tree, p))

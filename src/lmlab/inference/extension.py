@@ -1,0 +1,50 @@
+"""Running a RoPE model on more positions than it was trained on."""
+
+import math
+from typing import Literal, Self
+
+import torch
+from pydantic import PositiveFloat, PositiveInt, model_validator
+from torch import Tensor
+
+from lmlab.core.params import Config
+from lmlab.nets.transformer.positions import frequencies
+
+
+class Method(Config):
+    method: Literal["none", "linear", "ntk", "yarn"] = "none"
+    alpha: PositiveFloat = 1.0  # YaRN interpolates pairs that made fewer turns in training,
+    beta: PositiveFloat = 32.0  # and leaves alone those that made more than this
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.alpha >= self.beta:
+            raise ValueError("alpha must be below beta")
+        return self
+
+
+class Extension(Method):
+    factor: PositiveInt
+
+    @property
+    def gain(self) -> float:
+        """What queries and keys are each multiplied by."""
+        return 0.1 * math.log(self.factor) + 1 if self.method == "yarn" else 1.0
+
+    def frequencies(self, size: int, base: float, trained: int) -> Tensor:
+        original = frequencies(size, base)
+        if self.method == "none":
+            return original
+        if self.method == "linear":
+            return original / self.factor
+        if self.method == "ntk":
+            return frequencies(size, base * self.factor ** (size / max(size - 2, 1)))
+
+        # The ramp runs over whole pair numbers, as in the authors' code and in Hugging Face.
+        def pair_that_makes(turns: float) -> float:
+            return size * math.log(trained / (2 * math.pi * turns)) / (2 * math.log(base))
+
+        low = max(math.floor(pair_that_makes(self.beta)), 0)
+        high = min(math.ceil(pair_that_makes(self.alpha)), size - 1)
+        slowed = ((torch.arange(size // 2) - low) / (high - low or 1e-3)).clamp(0, 1)
+        return original * (1 - slowed + slowed / self.factor)

@@ -1,0 +1,33 @@
+"""From stored data to a model that predicts."""
+
+from dataclasses import replace
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.core.folders import Stored
+from lmlab.core.params import Runtime
+from lmlab.core.protocol import LanguageModel
+from lmlab.inference.mixture import Mixture, members_of
+from lmlab.ngram.model import NgramModel
+from lmlab.tokenizers.building import from_json
+
+
+def build(stored: Stored, runtime: Runtime) -> LanguageModel:
+    kind, tokenizer = stored.config["kind"], from_json(stored.tokenizer)
+    if kind == "ngram":
+        return NgramModel(stored.arrays, tokenizer, stored.config["primer"])
+    if kind == "mixture":
+        members = [build(member, runtime) for member in members_of(stored)]
+        return Mixture(members, stored.config["weights"])
+    from lmlab.inference.network import NetworkModel  # count models do without torch
+
+    return NetworkModel(stored, tokenizer, runtime)
+
+
+def extended(stored: Stored, extension: Json | None) -> Stored:
+    """The same weights, to be run on a longer context."""
+    if not extension:
+        return stored
+    if stored.config["kind"] != "network":
+        raise LabError("only a network's context can be extended")
+    return replace(stored, config=stored.config | {"extension": extension})

@@ -1,0 +1,51 @@
+"""A trained network behind the model protocol."""
+
+import numpy as np
+import torch
+
+from lmlab.core.errors import LabError
+from lmlab.core.folders import Stored
+from lmlab.core.params import Runtime, parse
+from lmlab.core.protocol import Floats, Tokenizer, Tokens
+from lmlab.inference.extension import Extension
+from lmlab.nets.cache import Cache
+from lmlab.nets.device import prepare
+from lmlab.nets.families import AnyNet
+from lmlab.nets.network import Network, end_of_text
+from lmlab.nets.transformer.positions import Rotary
+
+
+class NetworkModel:
+    """Predicts in fp32, whatever precision it was trained in."""
+
+    def __init__(self, stored: Stored, tokenizer: Tokenizer, runtime: Runtime) -> None:
+        self.tokenizer, self.primer = tokenizer, stored.config["primer"]
+        trained = parse(AnyNet, stored.config["params"]["net"], "net")
+        extension = parse(Extension, stored.config.get("extension", {"factor": 1}), "extension")
+        positions = getattr(trained, "positions", None)
+        if extension.method != "none" and positions != "rope":
+            raise LabError(f"{extension.method} scaling needs net.positions: rope")
+        if extension.factor > 1 and positions == "learned":
+            raise LabError(f"learned positions have no embedding past {trained.context}")
+
+        self.context: int | None = trained.context * extension.factor
+        longer = trained.model_copy(update={"context": self.context})
+        with torch.random.fork_rng([]):  # leave the caller's random numbers alone
+            self.net = Network(longer, len(tokenizer.pieces), end_of_text(tokenizer))
+        self.net.load_state_dict({name: torch.from_numpy(a) for name, a in stored.arrays.items()})
+        for module in self.net.modules():
+            if isinstance(module, Rotary):
+                turning = extension.frequencies(module.size, module.base, trained.context)
+                module.tune(turning, extension.gain)
+        self.device = prepare(runtime)
+        self.net.to(self.device).eval()
+
+    def start(self) -> Cache:
+        return Cache()
+
+    def predict(
+        self, tokens: Tokens, state: Cache | None = None, last: int | None = None
+    ) -> Floats:
+        with torch.inference_mode():
+            inputs = torch.from_numpy(tokens.astype(np.int64)).to(self.device)
+            return self.net(inputs, state, last).log_probs.cpu().numpy()

@@ -1,0 +1,40 @@
+"""Choosing a device and a precision, and getting speed and repeatability out of them."""
+
+import ctypes
+import os
+import platform
+
+import torch
+
+from lmlab.core.errors import LabError
+from lmlab.core.params import Runtime
+
+
+def prepare(runtime: Runtime) -> torch.device:
+    torch.set_num_threads(runtime.threads)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise every large tensor is mapped afresh, and page faults take a fifth of a step.
+        trim_threshold, most_mappings = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
+    if runtime.device == "cuda" and not torch.cuda.is_available():
+        raise LabError("runtime.device is cuda, but torch finds no CUDA device")
+    if runtime.device == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    torch.cuda.set_device(device)
+    return device
+
+
+def training_dtype(runtime: Runtime, device: torch.device) -> torch.dtype:
+    """bf16 where the hardware has it; emulated, it is slower than fp32."""
+    if runtime.precision != "auto":
+        native = runtime.precision == "bf16"
+    elif device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32

@@ -1,0 +1,43 @@
+"""Small layers that every family of network uses."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_HAS_MKL = torch.backends.mkl.is_available()
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`, by the faster of the CPU's two matrix libraries.
+
+    Torch sends fp32 products to MKL, which runs at half speed on AMD processors, and
+    convolutions to oneDNN, which does not. A 1x1 convolution is the same product.
+    """
+    large = x.numel() >= 1 << 15
+    if not (large and _HAS_MKL and x.is_cpu) or torch.is_autocast_enabled("cpu"):
+        return F.linear(x, weight, bias)
+    image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    product = F.conv2d(image, weight[:, :, None, None], bias)
+    return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def dropout(x: Tensor, share: float, training: bool) -> Tensor:
+    return F.dropout(x, share) if share and training else x
+
+
+def delay(x: Tensor, steps: int) -> Tensor:
+    """`x` (rows, time, ...) moved later in time, with zeros before its start."""
+    return F.pad(x, (0, 0) * (x.dim() - 2) + (steps, 0))[:, : x.shape[1]]
+
+
+def suffix_hashes(tokens: Tensor, longest: int) -> list[Tensor]:
+    """64-bit hashes of the last 1, 2, ... `longest` tokens at each position."""
+    hashes = [(tokens + 1) * 1442695040888963407]
+    while len(hashes) < longest:
+        hashes.append(delay(hashes[-1], 1) * 6364136223846793005 + hashes[0])
+    return hashes

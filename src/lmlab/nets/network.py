@@ -1,0 +1,121 @@
+"""A neural language model: embeddings, a body that reads them in order, and a head."""
+
+from abc import abstractmethod
+from typing import Literal, NamedTuple, Self
+
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from lmlab.core.errors import LabError
+from lmlab.core.params import Config, Share
+from lmlab.core.protocol import END_OF_TEXT, Tokenizer
+from lmlab.nets.cache import Cache, Pass, Routing
+from lmlab.nets.copying import CopyConfig, Copying, find_candidates
+from lmlab.nets.head import Head
+from lmlab.nets.layers import dropout, suffix_hashes
+
+
+class NetConfig(Config):
+    """What the families have in common."""
+
+    context: PositiveInt
+    width: PositiveInt  # of the embeddings
+    tie: bool = False
+    softmaxes: PositiveInt = 1
+    init: Literal["torch", "gpt2", "zero"] = "torch"
+    embedding_std: PositiveFloat = 0.02
+    bigrams: NonNegativeInt = 0  # rows in a hashed table of bigram embeddings
+    copying: CopyConfig | None = None
+    input_dropout: Share = 0.0  # of whole tokens
+    edge_dropout: Share = 0.0  # of what enters and leaves the body
+    within_documents: bool = False  # attention stops at the last end-of-text token
+
+    @property
+    def hidden_size(self) -> int:
+        return self.width
+
+    @abstractmethod
+    def body(self) -> nn.Module:
+        """A module from (embeddings, `Pass`, n) to the hidden states of the last n positions."""
+
+    def attention_flops(self) -> int:
+        """Training FLOPs per token that no parameter accounts for."""
+        return 0
+
+    @abstractmethod
+    def cache_numbers(self) -> int:
+        """How many numbers the body caches for one full context."""
+
+    @model_validator(mode="after")
+    def _can_tie(self) -> Self:
+        if self.tie and self.hidden_size != self.width:
+            raise ValueError("tie needs hidden and width to be equal")
+        return self
+
+
+def end_of_text(tokenizer: Tokenizer) -> int:
+    """The token that parts documents, or -1."""
+    piece = END_OF_TEXT.encode()
+    return tokenizer.pieces.index(piece) if piece in tokenizer.pieces else -1
+
+
+class Output(NamedTuple):
+    log_probs: Tensor  # (rows, last, vocabulary), or (rows, time, 1) for targets
+    logits: Tensor
+    routings: list[Routing]
+
+
+class Network(nn.Module):
+    def __init__(self, config: NetConfig, vocab_size: int, end_of_text: int = -1) -> None:
+        super().__init__()
+        self.config, self.end_of_text = config, end_of_text
+        self.tokens = nn.Embedding(vocab_size, config.width)
+        nn.init.normal_(self.tokens.weight, std=config.embedding_std)
+        if config.bigrams:
+            zeros = torch.zeros(config.bigrams, config.width)
+            self.bigrams = nn.Embedding(*zeros.shape, _weight=zeros)
+        if config.copying:
+            self.copying = Copying(config.copying, vocab_size, config.width, config.hidden_size)
+        self.body = config.body()
+        self.head = Head(config.hidden_size, vocab_size, config.softmaxes, config.tie)
+        if self.head.output is not None:
+            nn.init.normal_(self.head.output.weight, std=0.0 if config.init == "zero" else 0.02)
+
+    def forward(
+        self,
+        tokens: Tensor,
+        cache: Cache | None = None,
+        last: int | None = None,
+        targets: Tensor | None = None,
+    ) -> Output:
+        config, time = self.config, tokens.shape[1]
+        run = Pass(cache, cache.length if cache else 0)
+        if run.start + time > config.context:
+            raise LabError(f"{run.start + time} tokens exceed the context of {config.context}")
+        if config.bigrams or config.copying or config.within_documents:
+            history = run.with_past("tokens", tokens, config.context)
+        if config.within_documents:
+            place = torch.arange(history.shape[1], device=tokens.device)
+            run.age = place - (place * (history == self.end_of_text)).cummax(1).values
+
+        x = self.tokens(tokens)
+        if config.bigrams:
+            x = x + self.bigrams((suffix_hashes(history, 2)[1][:, -time:] >> 20) % config.bigrams)
+        if config.input_dropout and self.training:
+            x = x * (torch.rand_like(x[..., :1]) >= config.input_dropout)
+        if config.copying:
+            candidates = find_candidates(history, time, config.copying)
+            x = x + self.copying.describe(candidates)
+
+        x = self.body(dropout(x, config.edge_dropout, self.training), run, last or time)
+        x = dropout(x, config.edge_dropout, self.training)
+        if cache:
+            cache.length += time
+
+        targets = None if targets is None else targets[..., None]
+        logits = self.head.logits(x, self.tokens.weight)
+        log_probs = self.head.log_probs(x, logits, targets)
+        if config.copying:
+            log_probs = self.copying.mix(log_probs, x, candidates, targets)
+        return Output(log_probs, logits, run.routings)

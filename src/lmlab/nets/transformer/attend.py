@@ -1,0 +1,62 @@
+"""Causal attention over given queries, keys and values, each (rows, heads, time, size)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    window: int | None = None,
+    age: Tensor | None = None,
+    slopes: Tensor | None = None,
+) -> Tensor:
+    """The queries belong to the last positions among the keys.
+
+    Each sees its own and earlier ones: at most `window` in all, and none older than its `age`.
+    """
+    queries, keys = q.shape[2], k.shape[2]
+    unrestricted = age is None and slopes is None and (window is None or keys <= window)
+    if unrestricted and queries in (1, keys) and not _is_slow_fused(q):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=queries > 1)
+
+    reach = torch.arange(keys - queries, keys, device=q.device)[None]  # (1 or rows, queries)
+    if age is not None:
+        reach = torch.minimum(reach, age[:, -queries:])
+    if window is None:
+        return _masked(q, k, v, reach, slopes)
+    reach = reach.clamp(max=window - 1)
+    if queries <= 2 * window:
+        return _masked(q, k, v, reach, slopes)
+
+    # Cut time into blocks of `window`. Each needs only its own keys and the previous block's,
+    # so the cost grows with the length and not with its square.
+    rows, spare = len(q), -queries % window
+    q = F.pad(q, (0, 0, 0, spare)).unflatten(2, (-1, window))
+    k, v = (_with_previous(x, window, keys - queries, spare) for x in (k, v))
+    q, k, v = (x.transpose(1, 2).flatten(0, 1) for x in (q, k, v))
+    reach = F.pad(reach, (0, spare)).expand(rows, -1).reshape(-1, window)
+    blocks = _masked(q, k, v, reach, slopes).unflatten(0, (rows, -1))
+    return blocks.transpose(1, 2).flatten(2, 3)[:, :, :queries]
+
+
+def _with_previous(x: Tensor, window: int, past: int, spare: int) -> Tensor:
+    blocks = F.pad(x, (0, 0, window - past, spare)).unflatten(2, (-1, window))
+    return torch.cat([blocks[:, :, :-1], blocks[:, :, 1:]], 3)
+
+
+def _is_slow_fused(q: Tensor) -> bool:
+    """On a CPU, torch's fused kernel is several times slower in bf16 than two plain products."""
+    return q.is_cpu and q.dtype == torch.bfloat16
+
+
+def _masked(q: Tensor, k: Tensor, v: Tensor, reach: Tensor, slopes: Tensor | None) -> Tensor:
+    place = torch.arange(k.shape[2], device=q.device)
+    distance = place[-q.shape[2] :, None] - place  # (queries, keys)
+    bias = q.new_zeros(()) if slopes is None else (-slopes[:, None, None] * distance).to(q.dtype)
+    bias = torch.where((distance >= 0) & (distance <= reach[:, None, :, None]), bias, -torch.inf)
+    if _is_slow_fused(q):
+        return (q * q.shape[-1] ** -0.5 @ k.mT + bias).softmax(-1) @ v
+    return F.scaled_dot_product_attention(q, k, v, attn_mask=bias)

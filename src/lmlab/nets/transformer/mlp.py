@@ -1,0 +1,40 @@
+"""The dense feed-forward layer."""
+
+from typing import Literal
+
+import torch.nn.functional as F
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+
+from lmlab.core.params import Config, Share
+from lmlab.nets.cache import Pass
+from lmlab.nets.layers import Linear, dropout
+
+
+class MlpConfig(Config):
+    activation: Literal["gelu", "swiglu", "relu2"] = "gelu"
+    ratio: PositiveFloat = 4.0  # hidden units that a token uses, per unit of width
+    dropout: Share = 0.0  # of the hidden units
+
+    @property
+    def inputs_per_unit(self) -> int:
+        return 2 if self.activation == "swiglu" else 1
+
+    def activate(self, x: Tensor, training: bool) -> Tensor:
+        if self.activation == "swiglu":
+            gate, value = x.chunk(2, -1)
+            x = F.silu(gate) * value
+        else:
+            x = F.gelu(x) if self.activation == "gelu" else F.relu(x).square()
+        return dropout(x, self.dropout, training)
+
+
+class Mlp(nn.Module):
+    def __init__(self, config: MlpConfig, width: int, hidden: int, bias: bool) -> None:
+        super().__init__()
+        self.config = config
+        self.input = Linear(width, hidden * config.inputs_per_unit, bias)
+        self.output = Linear(hidden, width, bias)
+
+    def forward(self, x: Tensor, run: Pass) -> Tensor:
+        return self.output(self.config.activate(self.input(x), self.training))

@@ -1,0 +1,149 @@
+"""The one transformer. Every variant is a value in its config."""
+
+import math
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from lmlab.core.params import Share
+from lmlab.nets.cache import Pass
+from lmlab.nets.layers import dropout
+from lmlab.nets.network import NetConfig
+from lmlab.nets.transformer.attention import Attention, AttentionConfig
+from lmlab.nets.transformer.mlp import Mlp, MlpConfig
+from lmlab.nets.transformer.moe import MixtureOfExperts, MoeConfig
+from lmlab.nets.transformer.positions import Rotary, alibi_slopes, sinusoids
+from lmlab.nets.transformer.recurrence import Recurrence, ShortConvolution
+
+Mixer = Literal["full", "sliding", "recurrent", "none"]
+
+
+class TransformerConfig(NetConfig):
+    family: Literal["transformer"]
+    layers: PositiveInt
+    mixers: list[Mixer] = Field(["full"], min_length=1)  # repeated to cover the layers
+    positions: Literal["learned", "sinusoidal", "rope", "alibi"] = "learned"
+    rope_base: float = Field(10_000.0, gt=1)
+    norm: Literal["layer", "rms"] = "layer"
+    bias: bool = True
+    dropout: Share = 0.0  # of what each sublayer adds
+    conv: NonNegativeInt = 0  # positions blended before each sublayer
+    attention: AttentionConfig = AttentionConfig()
+    mlp: MlpConfig = MlpConfig()
+    moe: MoeConfig | None = None
+
+    @property
+    def layer_mixers(self) -> list[Mixer]:
+        return [self.mixers[layer % len(self.mixers)] for layer in range(self.layers)]
+
+    def body(self) -> nn.Module:
+        return Transformer(self)
+
+    def attention_flops(self) -> int:
+        span = {"full": self.context, "sliding": min(self.attention.window, self.context)}
+        return sum(12 * self.width * span.get(mixer, 0) for mixer in self.layer_mixers)
+
+    def cache_numbers(self) -> int:
+        each = self.attention.cached_per_position(self.width)
+        near = min(self.attention.window - 1, self.context)
+        held = {"full": self.context * each, "sliding": near * each, "recurrent": self.width}
+        sublayers = sum(1 + (mixer != "none") for mixer in self.layer_mixers)
+        convolutions = sublayers * max(self.conv - 1, 0) * self.width
+        return convolutions + sum(held.get(mixer, 0) for mixer in self.layer_mixers)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        attention = self.attention
+        parts = (2 if self.positions == "rope" else 1) * (2 if attention.latent else 1)
+        if self.width % (parts * attention.heads):
+            raise ValueError(f"width must be a multiple of {parts} x attention.heads")
+        if attention.kv_heads and (attention.latent or attention.heads % attention.kv_heads):
+            raise ValueError("attention.kv_heads must divide heads, and excludes latent")
+        return self
+
+
+def _norm(config: TransformerConfig) -> nn.Module:
+    if config.norm == "layer":
+        return nn.LayerNorm(config.width, bias=config.bias)
+    return nn.RMSNorm(config.width, eps=1e-5)
+
+
+class Sublayer(nn.Module):
+    """`x + layer(conv(norm(x)))`, for the last few positions."""
+
+    def __init__(self, config: TransformerConfig, layer: nn.Module) -> None:
+        super().__init__()
+        self.norm, self.layer, self.dropout = _norm(config), layer, config.dropout
+        self.conv = ShortConvolution(config.width, config.conv) if config.conv else None
+
+    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+        y = self.norm(x)
+        if self.conv is not None:
+            y = self.conv(y, run)
+        if isinstance(self.layer, Mlp | MixtureOfExperts):
+            y = self.layer(y[:, -last:], run)
+        else:
+            y = self.layer(y, run, last)
+        return x[:, -last:] + dropout(y, self.dropout, self.training)
+
+
+class Transformer(nn.Module):
+    places: Tensor
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.config, width, self.rotary = config, config.width, None
+        if config.positions == "learned":
+            self.learned = nn.Embedding(config.context, width)
+            nn.init.normal_(self.learned.weight, std=config.embedding_std)
+        elif config.positions == "sinusoidal":
+            self.register_buffer("places", sinusoids(config.context, width), persistent=False)
+        elif config.positions == "rope":
+            size = config.attention.rotary_size(width)
+            self.rotary = Rotary(config.context, size, config.rope_base)
+        layers: list[nn.Module] = []
+        for mixer in config.layer_mixers:
+            layers += [] if mixer == "none" else [self._mixer(mixer)]
+            layers.append(self._feed_forward())
+        self.sublayers = nn.ModuleList(Sublayer(config, layer) for layer in layers)
+        self.norm = _norm(config)
+        self._initialise()
+
+    def _mixer(self, kind: Mixer) -> nn.Module:
+        c = self.config
+        if kind == "recurrent":
+            return Recurrence(c.width, c.bias)
+        slopes = alibi_slopes(c.attention.heads) if c.positions == "alibi" else None
+        sliding = kind == "sliding"
+        return Attention(c.attention, c.width, c.bias, c.context, sliding, self.rotary, slopes)
+
+    def _feed_forward(self) -> nn.Module:
+        c = self.config
+        if c.moe:
+            return MixtureOfExperts(c.moe, c.mlp, c.width, c.bias)
+        return Mlp(c.mlp, c.width, max(round(c.mlp.ratio * c.width), 1), c.bias)
+
+    def _initialise(self) -> None:
+        for name, module in self.named_modules():
+            if not isinstance(module, nn.Linear) or self.config.init == "torch":
+                continue
+            joins_residual = name.endswith("output")
+            if self.config.init == "gpt2":
+                depth = len(self.sublayers) if joins_residual else 1
+                nn.init.normal_(module.weight, std=0.02 / math.sqrt(depth))
+            elif joins_residual:
+                nn.init.zeros_(module.weight)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+
+    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+        config, time = self.config, x.shape[1]
+        if config.positions in ("learned", "sinusoidal"):
+            table = self.learned.weight if config.positions == "learned" else self.places
+            x = x + table[run.start : run.start + time]
+        # The last block need not compute positions that nobody asked for.
+        needed = time if run.cache else min(last + max(config.conv - 1, 0), time)
+        for index, sublayer in enumerate(self.sublayers, 1 - len(self.sublayers)):
+            x = sublayer(x, run, needed if index >= -1 else time)
+        return self.norm(x[:, -last:])

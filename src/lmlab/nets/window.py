@@ -1,0 +1,39 @@
+"""The window model of Bengio et al. (2003): the last few embeddings through one tanh layer."""
+
+from typing import Literal
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from lmlab.nets.cache import Pass
+from lmlab.nets.layers import Linear, delay
+from lmlab.nets.network import NetConfig
+
+
+class WindowConfig(NetConfig):
+    family: Literal["window"]
+    window: PositiveInt  # tokens read for each prediction
+    hidden: PositiveInt
+
+    @property
+    def hidden_size(self) -> int:
+        return self.hidden
+
+    def body(self) -> nn.Module:
+        return Window(self)
+
+    def cache_numbers(self) -> int:
+        return (self.window - 1) * self.width
+
+
+class Window(nn.Module):
+    def __init__(self, config: WindowConfig) -> None:
+        super().__init__()
+        self.window = config.window
+        self.layer = Linear(config.window * config.width, config.hidden)
+
+    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+        x = run.with_past(self, x, self.window - 1)
+        side_by_side = torch.cat([delay(x, back)[:, -last:] for back in range(self.window)], -1)
+        return torch.tanh(self.layer(side_by_side))

@@ -1,0 +1,81 @@
+"""Counting n-grams of any order over any vocabulary, with sorts in place of dictionaries.
+
+A context is one integer, its tokens being the digits in base `size`, the oldest last. So
+dividing by `size` forgets the oldest token, and `context * size + token` is an n-gram's key.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lmlab.core.arrays import find, run_starts
+from lmlab.core.protocol import Tokens
+
+
+def tally(keys: Tokens) -> tuple[Tokens, Tokens]:
+    """The distinct keys and how often each occurs. Sorts `keys` in place."""
+    keys.sort()
+    starts = run_starts(keys)
+    return keys[starts], np.diff(starts, append=len(keys))
+
+
+class Contexts:
+    """Numbers the contexts of each length.
+
+    Where another digit would overflow 64 bits, the contexts of that length are renumbered by
+    their rank in `tables[length]`, the sorted list of those met in training.
+    """
+
+    def __init__(self, size: int, tables: dict[int, Tokens]) -> None:
+        self.size, self.tables = size, tables
+
+    def walk(self, tokens: Tokens, longest: int, learn: bool = False) -> Iterator[Tokens]:
+        """For each length from 0, the context of that length before each place that has one.
+
+        `tokens` is (..., n), and place n, after the last token, is included.
+        A negative number is a context that training never met.
+        """
+        n = tokens.shape[-1]
+        code, bound = np.zeros((*tokens.shape[:-1], n + 1), np.int64), 1
+        yield code
+        for length in range(1, min(longest, n) + 1):
+            code = code[..., 1:] * self.size
+            code += tokens[..., : n + 1 - length]
+            bound *= self.size
+            if learn and length < longest and bound * self.size**2 >= 1 << 63:
+                self.tables[length] = tally(code.copy())[0]
+                bound = len(self.tables[length])
+            if length in self.tables:
+                rank, known = find(self.tables[length], code)
+                code = np.where(known, rank, -1)
+            yield code
+
+    def shorten(self, code: Tokens, length: int) -> tuple[Tokens, Tokens]:
+        """Contexts of this length without their oldest token, and that token."""
+        shorter, oldest = np.divmod(
+            self.tables[length][code] if length in self.tables else code, self.size
+        )
+        return shorter, oldest
+
+
+def count(tokens: Tokens, size: int, order: int) -> tuple[Contexts, list[tuple[Tokens, Tokens]]]:
+    """Sorted keys and counts for orders 1 to `order`.
+
+    The top order has plain counts. Each lower one has continuation counts: the number of
+    distinct tokens met to the left of the n-gram.
+    """
+    contexts, first = Contexts(size, {}), []
+    for length, code in enumerate(contexts.walk(tokens[:-1], order - 1, learn=True)):
+        first.append(code[0] * size + tokens[length])
+    code *= size
+    code += tokens[order - 1 :]
+    levels = [tally(code)]
+    met = levels[0][0]
+    for length in range(order - 1, 0, -1):
+        context, token = np.divmod(met, size)
+        levels.append(tally(contexts.shorten(context, length)[0] * size + token))
+        met = levels[-1][0]
+        # The text's first n-gram has nothing to its left, but is itself a left extension.
+        if not (met == first[length - 1]).any():
+            met = np.append(met, first[length - 1])
+    return contexts, levels[::-1]

@@ -1,0 +1,90 @@
+"""From counts to probabilities.
+
+Every model here is `p(token | context) = own + backoff * p(token | shorter context)`, with the
+uniform distribution at the bottom. They differ in how they share mass between the two terms.
+"""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from lmlab.core.arrays import run_starts
+from lmlab.core.errors import TextTooShort
+from lmlab.core.files import Json
+from lmlab.core.folders import Arrays, Stored
+from lmlab.core.params import Config, Share
+from lmlab.core.protocol import Tokens
+from lmlab.corpus.split import hold_out
+from lmlab.ngram.counts import count
+from lmlab.tokenizers.tokens import Dataset
+
+Order = Annotated[int, Field(ge=1, le=32)]
+FALLBACK = (0.5, 1.0, 1.5)
+
+
+class NgramConfig(Config):
+    tokenizer: str
+    smoothing: Literal["uniform", "add-one", "kneser-ney", "modified-kneser-ney"]
+    order: Order = 1
+    hold_out: Share = 0.0
+    max_tokens: PositiveInt = 20_000_000  # of a longer training text, the last are counted
+
+    @model_validator(mode="after")
+    def _has_orders(self) -> Self:
+        if self.order > 1 and "kneser-ney" not in self.smoothing:
+            raise ValueError(f"order must be 1 for {self.smoothing} smoothing")
+        return self
+
+
+def discounts(counts: Tokens, modified: bool) -> tuple[list[float], bool]:
+    """What to take from a count of 1, of 2 and of more; and whether a fallback was needed."""
+    n = np.bincount(np.minimum(counts, 5), minlength=6)  # n[c] n-grams have count c
+    with np.errstate(all="ignore"):
+        y = n[1] / (n[1] + 2 * n[2])
+        if not modified:
+            return ([float(y)] * 3, False) if y > 0 else ([FALLBACK[0]] * 3, True)
+        found = [float(c - (c + 1) * y * n[c + 1] / n[c]) for c in (1, 2, 3)]
+    if all(0 < discount <= c for c, discount in enumerate(found, 1)):
+        return found, False
+    return list(FALLBACK), True
+
+
+def smooth(tokens: Tokens, size: int, config: NgramConfig) -> tuple[Arrays, Json]:
+    """The tables of an `NgramModel`, and the discounts that went into them."""
+    arrays: Arrays = {}
+    notes: Json = {"discounts": {}, "fallback_orders": []}
+    if config.smoothing == "uniform":
+        return arrays, notes
+    if len(tokens) < config.order:
+        raise TextTooShort(f"{len(tokens)} tokens are too few for order {config.order}")
+    contexts, levels = count(tokens, size, config.order)
+    for order, (keys, counts) in enumerate(levels, 1):
+        context, token = np.divmod(keys, size)
+        starts = run_starts(context)
+        total = np.add.reduceat(counts, starts)
+        if config.smoothing == "add-one":
+            own, total = counts, total + size
+        else:
+            taken, fell_back = discounts(counts, config.smoothing == "modified-kneser-ney")
+            own = counts - np.array(taken)[np.minimum(counts, 3) - 1]
+            notes["discounts"][str(order)] = taken
+            notes["fallback_orders"] += [order] * fell_back
+        bounds = np.append(starts, len(keys))
+        arrays |= {
+            f"{order}.context": context[starts],
+            f"{order}.backoff": (1 - np.add.reduceat(own, starts) / total).astype(np.float32),
+            f"{order}.bounds": bounds.astype(np.int32),
+            f"{order}.token": token.astype(np.int32),
+            f"{order}.own": (own / np.repeat(total, np.diff(bounds))).astype(np.float32),
+        }
+    return arrays | {f"ranks.{n}": table for n, table in contexts.tables.items()}, notes
+
+
+def fit(data: Dataset, config: NgramConfig) -> Stored:
+    tokens = hold_out(data.train, config.hold_out)[0][-config.max_tokens :]
+    arrays, notes = smooth(tokens, len(data.tokenizer.pieces), config)
+    stored = sum(len(array) for name, array in arrays.items() if name.endswith(("own", "backoff")))
+    size = {"parameters": stored, "active": stored, "tokens": len(tokens), "flops": 0}
+    about = {"kind": "ngram", "primer": data.primer, "params": config.model_dump(), "size": size}
+    return Stored(about | notes, arrays, data.tokenizer.to_json())

@@ -1,0 +1,74 @@
+"""Running a model over a text so that every token is predicted exactly once."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lmlab.core.protocol import Floats, LanguageModel, Tokens
+
+PUBLISHED_WINDOW = 128  # for `bpc_windows` of a model that has no context limit
+
+
+def batch_tokens(model: LanguageModel) -> int:
+    """Tokens to predict at once: enough to be quick, few enough to stay in the CPU's cache."""
+    return max(min(4096, (1 << 22) // len(model.tokenizer.pieces)), 1)
+
+
+def sliding(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
+    """Log-distributions (n, vocabulary) for `tokens[1:]`, in order, with ample context."""
+    if model.context:
+        yield from strided(model, tokens, model.context, max(model.context // 4, 1))
+        return
+    state, size, inputs = model.start(), batch_tokens(model), tokens[:-1]
+    for start in range(0, len(inputs), size):
+        yield model.predict(inputs[None, start : start + size], state)[0]
+
+
+def disjoint(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
+    """Like `sliding`, but each window starts with no context, as in published figures."""
+    window = model.context or PUBLISHED_WINDOW
+    return strided(model, tokens, window, window)
+
+
+def strided(model: LanguageModel, tokens: Tokens, window: int, stride: int) -> Iterator[Floats]:
+    """Windows start every `stride` tokens, and each predicts what the last one did not reach."""
+    inputs = tokens[:-1]
+    if not len(inputs):
+        return
+    yield model.predict(inputs[None, :window])[0]
+    starts = range(stride, len(inputs) - window + 1, stride)
+    rows = max(batch_tokens(model) // window, 1)
+    for first in range(0, len(starts), rows):
+        batch = inputs[np.array(starts[first : first + rows])[:, None] + np.arange(window)]
+        yield np.concatenate(model.predict(batch, last=stride))
+    if (left := len(inputs) - window - len(starts) * stride) > 0:
+        yield model.predict(inputs[None, (len(starts) + 1) * stride :], last=left)[0]
+
+
+def with_targets(predictions: Iterator[Floats], tokens: Tokens) -> Iterator[tuple[Floats, Tokens]]:
+    done = 1
+    for log_p in predictions:
+        yield log_p, tokens[done : done + len(log_p)].astype(np.int64)
+        done += len(log_p)
+
+
+def bits_of(log_p: Floats, targets: Tokens) -> Floats:
+    return np.take_along_axis(log_p, targets[..., None], -1)[..., 0] / -np.log(np.float32(2))
+
+
+def token_bits(predictions: Iterator[Floats], tokens: Tokens) -> Floats:
+    return np.concatenate([bits_of(*pair) for pair in with_targets(predictions, tokens)])
+
+
+def window_bits(model: LanguageModel, windows: Tokens) -> Floats:
+    """The bits of every token but the first, in each row of `windows` on its own."""
+    rows = max(batch_tokens(model) // windows.shape[1], 1)
+    batches = (windows[row : row + rows].astype(np.int64) for row in range(0, len(windows), rows))
+    return np.concatenate([bits_of(model.predict(b[:, :-1]), b[:, 1:]) for b in batches])
+
+
+def cache_bytes(model: LanguageModel) -> int:
+    """The size of the model's real state once it has read one full window."""
+    state = model.start()
+    model.predict(np.full((1, model.context or PUBLISHED_WINDOW), model.primer), state, last=1)
+    return state.nbytes

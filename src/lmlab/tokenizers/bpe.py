@@ -1,0 +1,118 @@
+"""Byte-level byte-pair encoding: cutting text into chunks and applying merges."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from lmlab.core.arrays import find, ranges
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.core.protocol import Tokens
+
+# Letters, digits or other marks, each with one optional space; whitespace; the end of a text.
+# The bound on a run keeps memory flat on text that has no spaces.
+CHUNK = (
+    r" ?(?:\p{L}[\p{L}\p{M}]{0,65534}|\p{N}{1,65535}|[^\s\p{L}\p{N}\x00]{1,65535})"
+    r"|\s{1,65535}|\x00"
+)
+
+# Hugging Face stores each byte as a printable character.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
+BYTE_NAMES = [chr(b if b in _PRINTABLE else 256 + _OTHERS.index(b)) for b in range(256)]
+
+
+def chunks_of(blocks: Iterable[str]) -> Iterator[list[str]]:
+    """The chunks of a text that arrives in blocks."""
+    unfinished = ""
+    for block in blocks:
+        if chunks := regex.findall(CHUNK, unfinished + block, concurrent=False):
+            unfinished = chunks.pop()
+            yield chunks
+    if unfinished:
+        yield [unfinished]
+
+
+def bytes_of(chunks: Collection[str]) -> tuple[Tokens, Tokens]:
+    """The bytes of all chunks end to end, and how many each chunk has."""
+    try:
+        encoded = [chunk.encode() for chunk in chunks]
+    except UnicodeEncodeError as error:
+        raise LabError(f"the text is not valid Unicode near {error.object[:40]!r}") from None
+    lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    return np.frombuffer(b"".join(encoded), np.uint8).astype(np.int64), lengths
+
+
+def leftmost(overlaps_previous: NDArray[np.bool_]) -> NDArray[Any]:
+    """Which occurrences of a pair to merge: in `aaaa`, the first and third of the three."""
+    index = np.arange(len(overlaps_previous))
+    run_start = np.maximum.accumulate(np.where(overlaps_previous, 0, index))
+    return np.asarray((index - run_start) % 2 == 0)
+
+
+class BpeTokenizer:
+    """Tokens 0 to 255 are the bytes; merge i makes token 256 + i."""
+
+    def __init__(self, merges: list[tuple[int, int]]) -> None:
+        self.merges = merges
+        self.pieces = [bytes([byte]) for byte in range(256)]
+        for left, right in merges:
+            self.pieces.append(self.pieces[left] + self.pieces[right])
+        size = len(self.pieces)
+        pairs = np.array([*(left * size + right for left, right in merges), size * size])
+        self._pairs, self._merged = np.sort(pairs), 256 + np.argsort(pairs)
+
+    def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
+        for chunks in chunks_of(blocks):
+            # Words repeat, so merge each distinct chunk once and copy the result into place.
+            number: dict[str, int] = defaultdict(count().__next__)
+            order = np.fromiter(map(number.__getitem__, chunks), np.int64, len(chunks))
+            tokens, lengths = self._merge(*bytes_of(number))
+            yield tokens[ranges((lengths.cumsum() - lengths)[order], lengths[order])]
+
+    def _merge(self, tokens: Tokens, lengths: Tokens) -> tuple[Tokens, Tokens]:
+        """Each round, every chunk applies the earliest-learned merge that it still can."""
+        none = len(self.pieces)
+        chunk = np.repeat(np.arange(len(lengths)), lengths)
+        becomes = np.full(len(tokens), none)  # what each token would make with the next
+        changed = np.arange(len(tokens) - 1)
+        while True:
+            changed = changed[chunk[changed] == chunk[changed + 1]]
+            index, known = find(self._pairs, tokens[changed] * none + tokens[changed + 1])
+            becomes[changed[known]] = self._merged[index[known]]
+            sites = np.flatnonzero(becomes < none)
+            if not len(sites):
+                return tokens, np.bincount(chunk, minlength=len(lengths))
+            earliest = np.full(len(lengths), none)
+            np.minimum.at(earliest, chunk[sites], becomes[sites])
+            sites = sites[becomes[sites] == earliest[chunk[sites]]]
+            sites = sites[leftmost(np.diff(sites, prepend=-2) == 1)]
+            tokens[sites] = becomes[sites]
+            kept = np.delete(np.arange(len(tokens)), sites + 1)
+            tokens, chunk, becomes = tokens[kept], chunk[kept], becomes[kept]
+            sites = sites - np.arange(len(sites))
+            changed = np.concatenate([sites - 1, sites])
+            becomes[changed] = none
+            changed = changed[(changed >= 0) & (changed < len(tokens) - 1)]
+
+    def to_json(self) -> Json:
+        names = ["".join(BYTE_NAMES[byte] for byte in piece) for piece in self.pieces]
+        cut = {"type": "Split", "pattern": {"Regex": CHUNK}, "behavior": "Isolated"}
+        spell = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+        steps = [cut | {"invert": False}, spell | {"use_regex": False}]
+        return {
+            "version": "1.0",
+            "added_tokens": [],
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
+            "decoder": spell,
+            "model": {
+                "type": "BPE",
+                "vocab": {name: index for index, name in enumerate(names)},
+                "merges": [f"{names[left]} {names[right]}" for left, right in self.merges],
+            },
+        }

@@ -1,0 +1,67 @@
+"""Whole texts as arrays of tokens, kept on disk so that their size does not matter."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+
+from lmlab.core.files import read_json
+from lmlab.core.protocol import Tokenizer, Tokens
+from lmlab.tokenizers.building import from_json
+
+TOKENIZERS = Path("data/tokenizers")
+
+
+def _dtype(tokenizer: Tokenizer) -> np.dtype[Any]:
+    return np.dtype("<u2" if len(tokenizer.pieces) <= 1 << 16 else "<u4")
+
+
+def encode(tokenizer: Tokenizer, text: str) -> Tokens:
+    return np.concatenate([np.zeros(0, np.int64), *tokenizer.encode([text])])
+
+
+def decode(tokenizer: Tokenizer, tokens: Iterable[int]) -> str:
+    return b"".join(tokenizer.pieces[token] for token in tokens).decode(errors="replace")
+
+
+def characters_per_token(tokenizer: Tokenizer) -> Tokens:
+    """How many characters begin in each token: UTF-8 continuation bytes begin none."""
+    return np.array([sum(byte >> 6 != 0b10 for byte in piece) for piece in tokenizer.pieces])
+
+
+def write_tokens(file: IO[bytes], tokenizer: Tokenizer, primer: int, blocks: Iterable[str]) -> None:
+    """Write the primer, then the text's tokens."""
+    file.write(np.array(primer, _dtype(tokenizer)).tobytes())
+    for tokens in tokenizer.encode(blocks):
+        file.write(tokens.astype(_dtype(tokenizer)).tobytes())
+    file.flush()
+
+
+def primed(tokenizer: Tokenizer, primer: int, blocks: Iterable[str]) -> Tokens:
+    """The primer and the text's tokens, mapped from a temporary file."""
+    with TemporaryFile() as file:
+        write_tokens(file, tokenizer, primer, blocks)
+        return np.asarray(np.memmap(file, _dtype(tokenizer), "r"))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Both parts of the corpus under one tokenizer, each led by the primer."""
+
+    tokenizer: Tokenizer
+    train: Tokens
+    valid: Tokens
+
+    @property
+    def primer(self) -> int:
+        return int(self.train[0])
+
+    @classmethod
+    def open(cls, name: str) -> "Dataset":
+        folder = TOKENIZERS / name
+        tokenizer = from_json(read_json(folder / "tokenizer.json"))
+        parts = (np.memmap(folder / f"{p}.bin", _dtype(tokenizer), "r") for p in ("train", "valid"))
+        return cls(tokenizer, *map(np.asarray, parts))

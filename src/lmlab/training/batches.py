@@ -1,0 +1,40 @@
+"""Which windows each step trains on: a function of the seed and the step's number alone."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from lmlab.core.protocol import Tokens
+
+
+class Batches:
+    def __init__(self, tokens: Tokens, rows: int, context: int, shuffled: bool, seed: int) -> None:
+        self.tokens, self.rows, self.shuffled, self.seed = tokens, rows, shuffled, seed
+        self.length = min(context, len(tokens) - 1)
+        self.room = len(tokens) - self.length  # places where a window can start
+        self.per_pass = max(self.room // self.length, 1)
+        self._pass = lru_cache(2)(self._shuffle)
+
+    def __getitem__(self, step: int) -> Tokens:
+        """(rows, length + 1) tokens: the inputs, and one more so that they hold the targets too."""
+        if self.shuffled:
+            numbers = range(step * self.rows, (step + 1) * self.rows)
+            starts = np.array([self._pass(n // self.per_pass)[n % self.per_pass] for n in numbers])
+        else:
+            starts = np.random.default_rng([self.seed, step]).integers(self.room, size=self.rows)
+        return self.tokens[starts[:, None] + np.arange(self.length + 1)].astype(np.int64)
+
+    def _shuffle(self, number: int) -> Tokens:
+        """One pass: disjoint windows in random order, cut at a new offset each time."""
+        random = np.random.default_rng([self.seed, number])
+        offset = random.integers(self.room - (self.per_pass - 1) * self.length)
+        return offset + self.length * random.permutation(self.per_pass)
+
+
+def spread_windows(tokens: Tokens, context: int, most_tokens: int) -> Tokens:
+    """Disjoint windows, as in `Batches`, spread evenly over a text."""
+    length = min(context, len(tokens) - 1)
+    available = (len(tokens) - 1) // length
+    count = min(available, max(most_tokens // length, 1))
+    starts = np.arange(count) * available // count * length
+    return tokens[starts[:, None] + np.arange(length + 1)].astype(np.int64)

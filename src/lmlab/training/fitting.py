@@ -1,0 +1,65 @@
+"""From a network's params to a stored model and the record of its training."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lmlab.core.files import Json
+from lmlab.core.folders import Stored
+from lmlab.core.params import Runtime
+from lmlab.nets.device import prepare, training_dtype
+from lmlab.nets.network import Network, end_of_text
+from lmlab.nets.size import measure
+from lmlab.tokenizers.tokens import Dataset
+from lmlab.training.loop import train
+from lmlab.training.resume import Checkpoint
+from lmlab.training.settings import NetworkConfig
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Stored
+    snapshots: dict[int, Stored]
+    record: Json
+    seconds: float  # in training steps; never stored, or no two runs would be the same
+
+    def curve_csv(self) -> str:
+        """Bits a token: the mean over each leg, and on the validation text where evaluated."""
+        lines = ["step,train_bits,valid_bits"]
+        for point in self.record["curve"]:
+            valid = f"{point['valid_bits']:.4f}" if "valid_bits" in point else ""
+            lines.append(f"{point['step']},{point['train_bits']:.4f},{valid}")
+        return "\n".join(lines) + "\n"
+
+
+def fit(
+    data: Dataset,
+    config: NetworkConfig,
+    runtime: Runtime,
+    checkpoint: Checkpoint | None = None,
+    label: str | None = None,
+) -> Fitted:
+    device = prepare(runtime)
+    torch.manual_seed(config.train.seed)
+    net = Network(config.net, len(data.tokenizer.pieces), end_of_text(data.tokenizer)).to(device)
+    run = train(net, data, config.train, training_dtype(runtime, device), checkpoint, label)
+
+    def stored(weights: Iterable[Tensor], steps: int) -> Stored:
+        about = {"kind": "network", "primer": data.primer, "params": config.model_dump()}
+        size = measure(net, steps * run.tokens_per_step)
+        arrays = {name: w.cpu().numpy() for name, w in zip(net.state_dict(), weights, strict=True)}
+        return Stored(about | {"size": size}, arrays, data.tokenizer.to_json())
+
+    progress = run.progress
+    record = {
+        "steps": progress.step,
+        "kept_step": progress.best_step or progress.step,
+        "first_loss": progress.first_loss,
+        "last_bits": progress.curve[-1]["train_bits"],
+        "spikes": progress.spikes,
+        "curve": progress.curve,
+    }
+    snapshots = {step: stored(weights, step) for step, weights in sorted(run.snapshots.items())}
+    return Fitted(stored(net.state_dict().values(), progress.step), snapshots, record, run.seconds)

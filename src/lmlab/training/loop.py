@@ -1,0 +1,117 @@
+"""The one training loop.
+
+It runs in legs of a few steps and looks at the losses only between them, so a GPU never waits.
+A leg is also the unit of going back, whether after a spike or after a crash.
+"""
+
+import math
+import time
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.core.protocol import Tokens
+from lmlab.corpus.split import hold_out
+from lmlab.nets.network import Network
+from lmlab.tokenizers.tokens import Dataset
+from lmlab.training import ranks
+from lmlab.training.batches import Batches, spread_windows
+from lmlab.training.resume import Checkpoint, Tensors
+from lmlab.training.safeguards import Progress, check_first_loss
+from lmlab.training.settings import TrainConfig
+from lmlab.training.step import Stepper
+
+LEGS, LONGEST_LEG = 20, 50
+EVALUATED_TOKENS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Run:
+    progress: Progress
+    snapshots: dict[int, list[Tensor]]  # by step, in the order of the network's state dict
+    tokens_per_step: int
+    seconds: float  # in steps alone
+
+
+def train(
+    net: Network,
+    data: Dataset,
+    config: TrainConfig,
+    dtype: torch.dtype,
+    checkpoint: Checkpoint | None = None,
+    label: str | None = None,
+) -> Run:
+    """Train `net` in place."""
+    context, weights = net.config.context, len(net.state_dict())
+    tokens, held_out = hold_out(data.train, config.hold_out)
+    batches = Batches(tokens, config.batch, context, config.windows == "shuffled", config.seed)
+    steps = config.step_count(len(tokens), batches.length)
+    evaluations = {-(-steps * n // config.evaluations) for n in range(1, config.evaluations + 1)}
+    snapshots = {max(round(share * steps), 1) for share in config.snapshots}
+    leg = min(math.ceil(steps / LEGS), LONGEST_LEG)
+    stops = sorted({*range(leg, steps, leg), steps, *evaluations, *snapshots})
+
+    stepper = Stepper(net.train(), config, dtype)
+    stepper.capture(torch.from_numpy(batches[0]).to(stepper.device))
+    progress, kept, seconds = Progress(), Tensors(), 0.0
+    if found := ranks.from_first(checkpoint.read() if checkpoint else None):
+        progress, kept = Progress(**found[0]), found[1]
+        stepper.restore(kept.pop("state"))
+
+    def evaluate(text: Tokens) -> float:
+        return stepper.evaluate(torch.from_numpy(spread_windows(text, context, EVALUATED_TOKENS)))
+
+    bar = tqdm(desc=label, total=steps, initial=progress.step, disable=not label or ranks.rank() > 0)
+    while progress.step < steps and progress.stale != config.patience:
+        stop = next(stop for stop in stops if stop > progress.step)
+        before = stepper.save() if config.rollbacks else []
+        began = time.perf_counter()
+        results = _run_leg(stepper, batches, range(progress.step, stop), progress.skipped, steps)
+        seconds += time.perf_counter() - began
+        losses = results[:, 0].tolist()
+        if progress.step == 0:
+            progress.first_loss = losses[0]
+            if margin := config.first_loss_margin:
+                copies = net.config.copying is not None
+                check_first_loss(losses[0], net.tokens.num_embeddings, margin, copies)
+        if not progress.accept(losses, config):
+            stepper.restore(before)
+            continue
+
+        loss, *experts = results.mean(0).tolist()
+        point: Json = {"step": stop, "train_bits": loss / math.log(2), "experts": experts}
+        if stop in evaluations:
+            point["valid_bits"] = evaluate(data.valid) / math.log(2)
+            if config.patience and progress.improved(ranks.from_first(evaluate(held_out))):
+                kept["best"] = stepper.save()[:weights]
+        if stop in snapshots:
+            kept[str(stop)] = stepper.save()[:weights]
+        progress.curve.append(point)
+        bar.set_postfix_str(f"{point['train_bits']:.3f} bits a token", refresh=False)
+        bar.update(len(losses))
+        if checkpoint and ranks.rank() == 0 and checkpoint.due:
+            checkpoint.write(asdict(progress), kept | {"state": stepper.state})
+    bar.close()
+
+    stepper.restore(kept.pop("best", []))
+    if not all(tensor.isfinite().all() for tensor in stepper.parameters):
+        raise LabError("the last step left weights that are not finite; lower the rates")
+    net.eval()
+    return Run(progress, {int(k): v for k, v in kept.items()}, batches.rows * batches.length, seconds)
+
+
+def _run_leg(stepper: Stepper, batches: Batches, leg: range, skipped: int, steps: int) -> Tensor:
+    """Take these steps, and return what `Stepper` reports for each, averaged over processes."""
+    config, rank = stepper.config, ranks.rank()
+    # Dropout is reseeded for each leg, so going back needs no generator state.
+    seed = np.random.SeedSequence([config.seed, leg.start + skipped, rank]).generate_state(1)
+    torch.manual_seed(seed.item())
+    own = np.stack([batches[step + skipped][rank :: ranks.count()] for step in leg])
+    pairs = zip(leg, torch.from_numpy(own).to(stepper.device), strict=True)
+    results = [stepper(batch, *config.schedule.at(step, steps)) for step, batch in pairs]
+    return ranks.mean(torch.stack(results)).cpu()

@@ -1,0 +1,70 @@
+"""Training one network in several processes. With one process, all of this does nothing."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from pydantic import PositiveInt
+from torch import Tensor
+
+from lmlab.core.params import Config
+
+T = TypeVar("T")
+
+
+class Distributed(Config):
+    processes: PositiveInt = 1  # on each machine
+    machines: PositiveInt = 1
+    first_machine: str = "127.0.0.1:29500"  # where the others find the one that runs DVC
+
+    @property
+    def ranks(self) -> int:
+        return self.processes * self.machines
+
+    def relaunch(self, module: str, *arguments: str) -> None:
+        """Become torchrun, which starts `module` once per process, unless that has happened."""
+        if self.ranks == 1 or "RANK" in os.environ:
+            return
+        host, _, port = self.first_machine.rpartition(":")
+        node = os.environ.get("LMLAB_MACHINE", "0")
+        where = [f"--nnodes={self.machines}", f"--node-rank={node}"]
+        where += [f"--master-addr={host}", f"--master-port={port}"]
+        if self.machines == 1:
+            where = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+        torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={self.processes}", *where]
+        os.execv(sys.executable, [sys.executable, *torchrun, "-m", module, *arguments])
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[None]:
+    if "RANK" not in os.environ:
+        yield
+        return
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    yield
+    dist.destroy_process_group()
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def mean(tensor: Tensor) -> Tensor:
+    if dist.is_initialized():
+        dist.all_reduce(tensor)
+    return tensor / count()
+
+
+def from_first(value: T) -> T:
+    box = [value]
+    if dist.is_initialized():
+        dist.broadcast_object_list(box)
+    return box[0]

@@ -1,0 +1,63 @@
+"""Checks that catch a run going wrong."""
+
+import math
+from dataclasses import dataclass, field
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.training.settings import TrainConfig
+
+
+def check_first_loss(loss: float, vocab_size: int, margin: float, copies: bool) -> None:
+    """An untrained model should be about as good as a uniform guess, or better if it copies."""
+    excess = loss - math.log(vocab_size)
+    if excess > margin or (excess < -margin and not copies):
+        raise LabError(
+            f"the first loss is {loss:.2f} nats, far from ln {vocab_size} = "
+            f"{math.log(vocab_size):.2f}; check net.embedding_std and net.init, "
+            "or set train.first_loss_margin to null"
+        )
+
+
+@dataclass
+class Progress:
+    """Where a run stands, and its record so far."""
+
+    step: int = 0
+    skipped: int = 0  # batches passed over after spikes
+    first_loss: float = math.nan
+    highest: float = math.inf  # loss in the last good leg
+    best_loss: float = math.inf  # on the held-out slice
+    best_step: int = 0
+    stale: int = 0  # evaluations since the best
+    curve: list[Json] = field(default_factory=list)
+    spikes: list[Json] = field(default_factory=list)
+
+    def accept(self, losses: list[float], config: TrainConfig) -> bool:
+        """Whether to keep a leg of training with these losses, or go back and skip its batches."""
+        limit = config.spike * max(self.highest, 1.0)  # near 0, any wobble is a large ratio
+        bad = [(i, x) for i, x in enumerate(losses) if not math.isfinite(x) or x > limit]
+        if bad:
+            undo = sum(spike["rolled_back"] for spike in self.spikes) < config.rollbacks
+            index, loss = bad[0]
+            self.spikes.append(
+                {"step": self.step + index + 1, "loss": f"{loss:.3f}", "rolled_back": undo}
+            )
+            if undo:
+                self.skipped += len(losses)
+                return False
+        if not all(map(math.isfinite, losses)):
+            raise LabError(
+                f"the loss is not finite by step {self.step + len(losses)}; "
+                "lower the rates under train.optimizer, or set train.clip"
+            )
+        self.highest = max(losses)
+        self.step += len(losses)
+        return True
+
+    def improved(self, held_out_loss: float) -> bool:
+        if held_out_loss < self.best_loss:
+            self.best_loss, self.best_step, self.stale = held_out_loss, self.step, 0
+        else:
+            self.stale += 1
+        return self.stale == 0

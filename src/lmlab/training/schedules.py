@@ -1,0 +1,34 @@
+"""How the learning rate moves over a run."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from lmlab.core.params import Config, Share
+
+
+def _cosine(start: float, end: float, progress: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
+
+
+class Schedule(Config):
+    kind: Literal["constant", "cosine", "wsd", "one-cycle"] = "constant"
+    warmup: Share = 0.0  # of the run
+    decay: Annotated[float, Field(gt=0, le=1)] = 0.7  # of the run, for warmup-stable-decay
+
+    def at(self, step: int, steps: int) -> tuple[float, float | None]:
+        """The rate as a share of its peak, and Adam's first beta if the schedule sets it."""
+        rise = self.warmup * steps
+        if self.kind == "one-cycle":  # torch's OneCycleLR, which also cycles the momentum
+            if step < rise - 1:
+                progress = step / (rise - 1)
+                return _cosine(1 / 25, 1, progress), _cosine(0.95, 0.85, progress)
+            progress = (step - rise + 1) / (steps - rise)
+            return _cosine(1, 1 / 25e4, progress), _cosine(0.85, 0.95, progress)
+        rising = (step + 1) / rise if step + 1 < rise else 1.0
+        if self.kind == "cosine":
+            return rising * _cosine(1, 0, max(step - rise, 0) / (steps - rise)), None
+        if self.kind == "wsd":
+            return min(rising, (steps - step) / (self.decay * steps)), None
+        return rising, None

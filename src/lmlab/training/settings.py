@@ -1,0 +1,69 @@
+"""A network's entry in params.yaml: a recipe, with the entry's own values laid over it."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import model_validator
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.core.params import Config, Params, Share, merge, parse
+from lmlab.nets.families import AnyNet
+from lmlab.training.optimizers import OptimizerConfig
+from lmlab.training.schedules import Schedule
+
+
+class TrainConfig(Config):
+    seed: NonNegativeInt = 0
+    steps: PositiveInt | None = None  # with `passes` too, the smaller budget holds
+    passes: PositiveFloat | None = None
+    taper: Share = 0.0  # passes are multiplied by (a million / tokens) to this power
+    batch: PositiveInt  # windows a step, over all processes
+    windows: Literal["random", "shuffled"] = "shuffled"
+    optimizer: OptimizerConfig = OptimizerConfig()
+    schedule: Schedule = Schedule()
+    clip: PositiveFloat | None = None
+    z_loss: NonNegativeFloat = 0.0
+    hold_out: Share = 0.0
+    evaluations: NonNegativeInt = 0  # points on the validation curve
+    snapshots: list[Share] = []  # shares of the run at which to keep a copy of the model
+    first_loss_margin: PositiveFloat | None = 1.0  # nats from ln(vocabulary)
+    patience: PositiveInt | None = None  # evaluations without progress before stopping
+    rollbacks: NonNegativeInt = 0
+    spike: Annotated[float, Field(gt=1)] = 1.5  # times the highest recent loss
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not (self.steps or self.passes):
+            raise ValueError("steps or passes is needed")
+        if self.patience and not (self.hold_out and self.evaluations):
+            raise ValueError("patience needs hold_out and evaluations above 0")
+        return self
+
+    def step_count(self, tokens: int, window: int) -> int:
+        steps = self.steps or math.inf
+        if self.passes:
+            budget = self.passes * tokens * (1e6 / tokens) ** self.taper
+            steps = min(steps, math.ceil(budget / (self.batch * window)))
+        return int(steps)
+
+
+class NetworkConfig(Config):
+    tokenizer: str
+    net: AnyNet
+    train: TrainConfig
+
+
+def resolve(params: Params, entry: Json, where: str) -> NetworkConfig:
+    own = {key: value for key, value in entry.items() if key != "recipe"}
+    recipe = f"recipes.{parse(str, entry.get('recipe'), f'{where}.recipe')}"
+    merged = merge(params.get(recipe, Json), own)
+    try:
+        return parse(NetworkConfig, merged, where)
+    except LabError as error:
+        raise LabError(f"{error} (with {recipe})") from None
+
+
+def network_config(params: Params, name: str) -> NetworkConfig:
+    return resolve(params, params.get(f"networks.{name}", Json), f"networks.{name}")

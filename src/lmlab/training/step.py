@@ -1,0 +1,90 @@
+"""One step of gradient descent."""
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from lmlab.nets.network import Network
+from lmlab.nets.transformer.moe import Router
+from lmlab.training.optimizers import build_optimizers
+from lmlab.training.settings import TrainConfig
+
+
+class Stepper:
+    """A network with its optimizers. Calling it on a batch takes a step."""
+
+    def __init__(self, net: Network, config: TrainConfig, dtype: torch.dtype) -> None:
+        self.net, self.config, self.dtype = net, config, dtype
+        self.parameters = list(net.parameters())
+        self.device = self.parameters[0].device
+        self.optimizers = build_optimizers(net, config.optimizer, dtype)
+        self.model: nn.Module = net
+        if dist.is_initialized():
+            self.model = nn.parallel.DistributedDataParallel(net, broadcast_buffers=False)
+        self.scale = torch.ones((), device=self.device)  # a tensor, so that a CUDA graph reads it
+        self.graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor] | None = None
+        # Everything that a step changes.
+        self.state = [*net.state_dict().values(), *(t for o in self.optimizers for t in o.state)]
+
+    def save(self) -> list[Tensor]:
+        return [tensor.clone() for tensor in self.state]
+
+    def restore(self, saved: list[Tensor]) -> None:
+        for tensor, value in zip(self.state, saved, strict=False):
+            tensor.copy_(value)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16, False)
+
+    def __call__(self, batch: Tensor, scale: float, beta1: float | None = None) -> Tensor:
+        """The loss in nats, then for each expert layer its dropped share and its load."""
+        self.scale.fill_(scale)
+        if self.graph is None:
+            return self._step(batch, beta1)
+        graph, batch_slot, result = self.graph
+        batch_slot.copy_(batch)
+        graph.replay()
+        return result.clone()
+
+    def _step(self, batch: Tensor, beta1: float | None = None) -> Tensor:
+        with self.autocast():
+            output = self.model(batch[:, :-1], targets=batch[:, 1:])
+        loss = -output.log_probs.mean()
+        objective = loss + sum(routing.penalty for routing in output.routings)
+        if self.config.z_loss:
+            objective = objective + self.config.z_loss * output.logits.logsumexp(-1).square().mean()
+        objective.backward()
+        with torch.no_grad():
+            if self.config.clip:
+                nn.utils.clip_grad_norm_(self.parameters, self.config.clip, foreach=True)
+            for optimizer in self.optimizers:
+                optimizer.step(self.scale, beta1)
+            for parameter in self.parameters:
+                parameter.grad = None
+            experts = (t for r in output.routings for t in (r.load.new_tensor([r.dropped]), r.load))
+            return torch.cat([loss[None], *experts])
+
+    def capture(self, batch: Tensor) -> None:
+        """On a GPU, record the step as a graph: launching its kernels costs more than they do."""
+        routed = any(isinstance(module, Router) for module in self.net.modules())
+        varies = routed or self.config.schedule.kind == "one-cycle"  # in shapes or in constants
+        if self.device.type != "cuda" or varies or dist.is_initialized():
+            return
+        saved, graph, stream = self.save(), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._step(batch)  # libraries set themselves up on first use
+        with torch.cuda.graph(graph, stream=stream):
+            result = self._step(batch)
+        self.restore(saved)
+        self.graph = graph, batch, result
+
+    @torch.no_grad()
+    def evaluate(self, windows: Tensor) -> float:
+        """The mean loss in nats, without dropout."""
+        self.net.eval()
+        with self.autocast():
+            batches = windows.to(self.device).split(self.config.batch)
+            losses = [-self.net(b[:, :-1], targets=b[:, 1:]).log_probs for b in batches]
+        self.net.train()
+        return torch.cat(losses).mean().item()
