@@ -14,8 +14,6 @@ split: {train_share: 0.9, max_valid: 2000000}
 
 runtime: {threads: 2, device: auto, precision: auto}
 
-distributed: {processes: 1, machines: 1}
-
 tokenizers:
   char: {kind: char}
   bpe512: {kind: bpe, vocab_size: 512}
@@ -66,7 +64,11 @@ networks:
     tokenizer: char
     net: {family: window, window: 8, width: 64, hidden: 1200}
     train: {hold_out: 0.02}
-  lstm: {recipe: early, tokenizer: char, net: {family: lstm, width: 64, hidden: 380}}
+  lstm:
+    recipe: early
+    tokenizer: char
+    net: {family: lstm, width: 64, hidden: 380}
+    train: {optimizer: {head_rate: 0.015}}
   gqa: {recipe: modern, tokenizer: char, net: {attention: {kv_heads: 1}}}
   mla: {recipe: modern, tokenizer: char, net: {attention: {latent: 32}}}
   sliding:
@@ -115,7 +117,7 @@ recipes:
       norm: rms
       bias: false
       init: zero
-      embedding_std: 1.0
+      embedding_std: 0.3
       attention: {heads: 4, qk_norm: true}
       mlp: {activation: relu2, ratio: 4}
     train:
@@ -134,7 +136,7 @@ recipes:
       passes: 2.1
       taper: 0.4
       batch: 16
-      optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.02, head_rate: 0.003, betas: [0.8, 0.95]}
+      optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.03, head_rate: 0.003, betas: [0.8, 0.95]}
       schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
       evaluations: 4
   narrow:
@@ -159,14 +161,14 @@ recipes:
       family: transformer
       layers: 1
       width: 96
-      context: 2048
+      context: 8192
       mixers: [none]
       positions: alibi
       bias: false
       init: zero
       embedding_std: 0.3
       conv: 3
-      bigrams: 16384
+      bigrams: 32768
       copying: {lengths: [1, 2, 3], matches: 3}
       mlp: {activation: relu2, ratio: 2}
     train:
@@ -174,14 +176,15 @@ recipes:
       passes: 0.55
       taper: 0.35
       batch: 1
-      optimizer: {kind: adamw, rate: 0.08, matrix_rate: 0.01, head_rate: 0.012, betas: [0.8, 0.95]}
+      length: 2048
+      optimizer: {kind: adamw, rate: 0.07, matrix_rate: 0.01, head_rate: 0.012, betas: [0.5, 0.99]}
       schedule: {kind: wsd, warmup: 0.05, decay: 0.7}
   best:
     net:
       family: transformer
       layers: 4
       width: 128
-      context: 4096
+      context: 16384
       mixers: [none, sliding, none, sliding]
       positions: rope
       bias: false
@@ -197,6 +200,7 @@ recipes:
       steps: 1800
       passes: 18
       batch: 1
+      length: 4096
       optimizer:
         kind: muon
         rate: 0.02
@@ -206,3 +210,140 @@ recipes:
         weight_decay: 0.4
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9}
       evaluations: 8
+
+# Each entry is a stage, such as position@kn6. Delete what you do not need.
+studies:
+  vocabulary:
+    bpe: {sizes: [256, 384, 512, 656, 1024, 2048, 4096], show_merges: 400}
+  orders:
+    char: {highest: 8}
+  position:
+    kn6: {windows: 4096}
+    char-medium: {windows: 4096}
+    window: {windows: 4096}
+    lstm: {windows: 4096}
+  calibration:
+    char-medium: {block: 1024}
+  routing:
+    moe: {max_tokens: 131072}
+  collapse:
+    clusters: {weights: [0.0, 0.1, 1.0], seeds: 9, steps: 3000}
+  angles:
+    llama: {head_size: 128, base: 10000, trained: 4096, factor: 4, pairs: [0, 16, 32, 40, 48, 63]}
+  extension:
+    learned: {factors: [1, 2, 4, 8]}
+    sinusoidal: {factors: [1, 2, 4, 8]}
+    alibi: {factors: [1, 2, 4, 8]}
+    dense:
+      factors: [1, 2, 4, 8]
+      methods:
+        unchanged: {method: none}
+        interpolation: {method: linear}
+        ntk: {method: ntk}
+        yarn-llama: {method: yarn, beta: 32}
+        yarn-short: {method: yarn, beta: 4}
+      tune_factor: 4
+      tune:
+        steps: 100
+        passes: 1
+        batch: 4
+        optimizer: {rate: 5.0e-4, betas: [0.9, 0.95]}
+        schedule: {kind: wsd, warmup: 0.1, decay: 0.5}
+  needle:
+    dense:
+      lengths: [64, 128, 256, 512]
+      extensions: {plain: null, yarn: {method: yarn, beta: 4, factor: 4}}
+    fast: {lengths: [64, 128, 256, 512]}
+  rank:
+    narrow: {contexts: 2048}
+    mos: {contexts: 2048}
+  decoding:
+    char-medium:
+      samples: 8
+      tokens: 300
+      temperatures: [0.5, 1.0, 1.5]
+      samplers:
+        greedy: {temperature: 0}
+        beam: {beams: 4}
+        cool: {temperature: 0.6}
+        plain: {temperature: 1}
+        hot: {temperature: 1.5}
+        top-k: {top_k: 5}
+        top-p: {top_p: 0.9}
+        min-p: {min_p: 0.1}
+
+# Each is a stage, such as sweep@ablation, that trains small variants of one network.
+# The first variant is the baseline; one that differs only in its seed measures the noise.
+sweeps:
+  ablation:
+    recipe: fast
+    tokenizer: bpe1024
+    variants:
+      all: {}
+      reseeded: {train: {seed: 1}}
+      no-copying: {net: {copying: null}}
+      no-bigrams: {net: {bigrams: 0}}
+      no-conv: {net: {conv: 0}}
+      none: {net: {copying: null, bigrams: 0, conv: 0}}
+  dropout:
+    recipe: fast
+    tokenizer: bpe1024
+    net: {bigrams: 0, mlp: {ratio: 4}}
+    train: {steps: 1200, passes: 6, taper: 0, optimizer: {rate: 0.03}}
+    variants:
+      none: {}
+      input: {net: {input_dropout: 0.05}}
+      input-and-edge: {net: {input_dropout: 0.05, edge_dropout: 0.1}}
+  balancing:
+    recipe: modern
+    tokenizer: char
+    net: {layers: 2, width: 64, context: 64, attention: {heads: 2}, moe: {balance_loss: 0}}
+    train: {steps: 400, evaluations: 0}
+    variants:
+      unbalanced: {}
+      reseeded: {train: {seed: 1}}
+      loss: {net: {moe: {balance_loss: 0.01}}}
+      bias: {net: {moe: {bias_step: 0.002}}}
+      shared: {net: {moe: {balance_loss: 0.01, shared: 1}}}
+      capacity: {net: {moe: {balance_loss: 0.01, capacity: 1.0}}}
+  tokenizers:
+    recipe: modern
+    tokenizer: char
+    net: {layers: 2, width: 64, context: 64, attention: {heads: 2}}
+    train: {steps: 600, evaluations: 0}
+    variants:
+      char: {}
+      reseeded: {train: {seed: 1}}
+      bpe512: {tokenizer: bpe512}
+      bpe1024: {tokenizer: bpe1024}
+      bpe4096: {tokenizer: bpe4096}
+  # The last variant is left out of the fit, and predicted.
+  scaling:
+    recipe: modern
+    tokenizer: char
+    net: {layers: 2, context: 64, attention: {heads: 2}}
+    train: {taper: 0, evaluations: 0}
+    variants:
+      w16-125: {net: {width: 16}, train: {steps: 125, passes: 0.125}}
+      w16-250: {net: {width: 16}, train: {steps: 250, passes: 0.25}}
+      w16-500: {net: {width: 16}, train: {steps: 500, passes: 0.5}}
+      w16-1000: {net: {width: 16}, train: {steps: 1000, passes: 0.99}}
+      w32-125: {net: {width: 32}, train: {steps: 125, passes: 0.125}}
+      w32-250: {net: {width: 32}, train: {steps: 250, passes: 0.25}}
+      w32-500: {net: {width: 32}, train: {steps: 500, passes: 0.5}}
+      w32-1000: {net: {width: 32}, train: {steps: 1000, passes: 0.99}}
+      w64-125: {net: {width: 64}, train: {steps: 125, passes: 0.125}}
+      w64-250: {net: {width: 64}, train: {steps: 250, passes: 0.25}}
+      w64-500: {net: {width: 64}, train: {steps: 500, passes: 0.5}}
+      w64-1000: {net: {width: 64}, train: {steps: 1000, passes: 0.99}}
+      w112-1000: {net: {width: 112}, train: {steps: 1000, passes: 0.99}}
+
+# Tables of the report, each holding models against the first in its list.
+comparisons:
+  reference: [kn6, kn6-modified, char-small, char-medium]
+  experts: [dense, moe]
+  positions: [dense, learned, sinusoidal, alibi]
+  early: [dense, window, lstm, kn6-held, window-kn]
+  attention: [dense, gqa, mla, sliding, hybrid]
+  output: [narrow, narrow-tied, mos]
+  records: [char-medium, fast, best]

@@ -22,7 +22,10 @@ def main(params: Params, name: str) -> None:
     with atomic_folder(SCORES / name) as folder:
         score, windows = (
             total(tokenizer, written(token_rows(tokenizer, way(model, tokens), tokens), path))
-            for way, path in [(sliding, folder / "tokens.parquet"), (disjoint, folder / "windows.parquet")]
+            for way, path in [
+                (sliding, folder / "tokens.parquet"),
+                (disjoint, folder / "windows.parquet"),
+            ]
         )
         summary = score.to_json() | {
             "bpc_windows": windows.bpc,

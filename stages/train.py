@@ -16,13 +16,12 @@ from lmlab.training.settings import network_config
 
 def main(params: Params, name: str) -> None:
     config, runtime = network_config(params, name), params.get("runtime", Runtime)
-    distributed: ranks.Distributed = params.get("distributed", ranks.Distributed)
-    # Each process needs an equal share of the batch; a network that has none trains alone.
-    if config.train.batch % distributed.ranks == 0:
-        distributed.relaunch("stages.train", name)
+    ranks.relaunch(config.train.processes, config.train.machines, "stages.train", name)
     data = Dataset.open(config.tokenizer)
     with ranks.joined(prepare(runtime)):
-        fitted = fit(data, config, runtime, Checkpoint(f"train@{name}", config, runtime, data), name)
+        fitted = fit(
+            data, config, runtime, Checkpoint(f"train@{name}", config, runtime, data), name
+        )
         if ranks.rank() > 0:
             return
 

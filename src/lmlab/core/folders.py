@@ -1,4 +1,4 @@
-"""The model folder: config.json, model.safetensors and tokenizer.json."""
+"""Where the pipeline keeps things, and the model folder: config.json, model.safetensors and tokenizer.json."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,8 @@ from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic_folder, read_json, write_json
 
 MODELS, TRAINING, SCORES = Path("data/models"), Path("data/training"), Path("data/scores")
+STUDIES, SWEEPS = Path("data/studies"), Path("data/sweeps")
+METRICS, RESULTS = Path("reports/metrics.json"), Path("reports/results.json")
 FORMAT = 1
 Arrays = dict[str, NDArray[Any]]
 

@@ -46,7 +46,7 @@ def _describe(fault: Any, value: Any, where: str) -> str:
     keys = [where] if where else []
     for key in fault["loc"]:
         # Pydantic also lists which member of a union it tried; the user typed no such key.
-        if isinstance(value, list) or isinstance(value, dict) and key in value:
+        if isinstance(value, list) or (isinstance(value, dict) and key in value):
             keys.append(str(key))
             value = value[key]
     name = ".".join(keys)
@@ -75,8 +75,10 @@ def merge(base: Json, overrides: Json) -> Json:
 
 
 def lookup(tree: Any, path: str) -> Any:
-    """The value at a dotted path, or None."""
+    """The value at a dotted path of keys and list indices, or None."""
     for key in path.split("."):
+        if isinstance(tree, list):
+            tree = {str(index): value for index, value in enumerate(tree)}
         tree = tree.get(key) if isinstance(tree, dict) else None
     return tree
 

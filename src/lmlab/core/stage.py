@@ -21,7 +21,9 @@ def refuse_edited(files: list[Path], params: Sequence[str] = ()) -> None:
 
     edited = [str(file) for file in files if STARTED < file.stat().st_ctime <= time.time()]
     if edited or params:
-        raise LabError(f"{', '.join([*edited, *params])} changed while this stage ran; run it again")
+        raise LabError(
+            f"{', '.join([*edited, *params])} changed while this stage ran; run it again"
+        )
 
 
 def run(main: Callable[..., None]) -> None:

@@ -63,7 +63,9 @@ def pack(files: list[Path], config: CorpusConfig) -> tuple[str, Json]:
     """The distinct documents, parted by the end-of-text character, and how many there were."""
     check_size(files)
     texts = (
-        between_markers("".join(read_blocks(file, config.encoding, "corpus.encoding")), config, file)
+        between_markers(
+            "".join(read_blocks(file, config.encoding, "corpus.encoding")), config, file
+        )
         for file in files
     )
     documents = [text for text in texts if text]

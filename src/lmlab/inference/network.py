@@ -15,6 +15,10 @@ from lmlab.nets.network import Network, end_of_text
 from lmlab.nets.transformer.positions import Rotary
 
 
+class NoSuchPosition(LabError):
+    """The model has no way to represent a position that far in."""
+
+
 class NetworkModel:
     """Predicts in fp32, whatever precision it was trained in."""
 
@@ -26,7 +30,7 @@ class NetworkModel:
         if extension.method != "none" and positions != "rope":
             raise LabError(f"{extension.method} scaling needs net.positions: rope")
         if extension.factor > 1 and positions == "learned":
-            raise LabError(f"learned positions have no embedding past {trained.context}")
+            raise NoSuchPosition(f"learned positions have no embedding past {trained.context}")
 
         self.context: int | None = trained.context * extension.factor
         longer = trained.model_copy(update={"context": self.context})

@@ -4,6 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lmlab.nets.fused import rms_normalise
+
+NORM_EPS = 1e-5
 _HAS_MKL = torch.backends.mkl.is_available()
 
 
@@ -24,6 +27,21 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+class RmsNorm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return rms_normalise(x, NORM_EPS) * self.weight
+
+
+def as_multiplied(x: Tensor) -> Tensor:
+    """`x` in the precision that a matrix product would round it to."""
+    device = x.device.type
+    return x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
 
 
 def dropout(x: Tensor, share: float, training: bool) -> Tensor:

@@ -39,8 +39,8 @@ class NetConfig(Config):
     def body(self) -> nn.Module:
         """A module from (embeddings, `Pass`, n) to the hidden states of the last n positions."""
 
-    def attention_flops(self) -> int:
-        """Training FLOPs per token that no parameter accounts for."""
+    def attention_flops(self, length: int) -> int:
+        """Training FLOPs per token, in windows of this length, that no parameter accounts for."""
         return 0
 
     @abstractmethod

@@ -1,13 +1,14 @@
 """What a network holds and costs."""
 
+from torch import nn
+
 from lmlab.core.files import Json
 from lmlab.nets.network import Network
 from lmlab.nets.transformer.moe import MixtureOfExperts
-from torch import nn
 
 
-def measure(net: Network, tokens: int) -> Json:
-    """Parameters, those that a token uses, and the FLOPs of training on this many tokens."""
+def measure(net: Network, tokens: int, length: int) -> Json:
+    """Parameters, those that a token uses, and the FLOPs of training on tokens in such windows."""
     config, modules = net.config, list(net.modules())
     total = sum(parameter.numel() for parameter in net.parameters())
     active = total - sum(m.idle_parameters() for m in modules if isinstance(m, MixtureOfExperts))
@@ -15,5 +16,5 @@ def measure(net: Network, tokens: int) -> Json:
     tables = sum(m.weight.numel() for m in modules if isinstance(m, nn.Embedding))
     head = net.tokens.num_embeddings * config.hidden_size
     multiplied = active - tables + head * (config.softmaxes - (not config.tie))
-    flops = (6 * multiplied + config.attention_flops()) * tokens
+    flops = (6 * multiplied + config.attention_flops(length)) * tokens
     return {"parameters": total, "active": active, "tokens": tokens, "flops": flops}

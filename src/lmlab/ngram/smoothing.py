@@ -20,12 +20,13 @@ from lmlab.ngram.counts import count
 from lmlab.tokenizers.tokens import Dataset
 
 Order = Annotated[int, Field(ge=1, le=32)]
+Smoothing = Literal["uniform", "add-one", "kneser-ney", "modified-kneser-ney"]
 FALLBACK = (0.5, 1.0, 1.5)
 
 
 class NgramConfig(Config):
     tokenizer: str
-    smoothing: Literal["uniform", "add-one", "kneser-ney", "modified-kneser-ney"]
+    smoothing: Smoothing
     order: Order = 1
     hold_out: Share = 0.0
     max_tokens: PositiveInt = 20_000_000  # of a longer training text, the last are counted

@@ -56,7 +56,7 @@ def written(parts: Iterator[Columns], path: Path) -> Iterator[Columns]:
     yield held[0]
     with atomic(path) as scratch, pq.ParquetWriter(scratch, _arrow(held[0]).schema) as file:
         for part in parts:
-            if sum(len(each["bits"]) for each in held) >= ROW_GROUP:
+            if sum(len(next(iter(each.values()))) for each in held) >= ROW_GROUP:
                 file.write_table(_arrow(join(held)))
                 held.clear()
             held.append(part)

@@ -48,7 +48,7 @@ def fit(
 
     def stored(weights: Iterable[Tensor], steps: int) -> Stored:
         about = {"kind": "network", "primer": data.primer, "params": config.model_dump()}
-        size = measure(net, steps * run.tokens_per_step)
+        size = measure(net, steps * config.train.batch * run.length, run.length)
         arrays = {name: w.cpu().numpy() for name, w in zip(net.state_dict(), weights, strict=True)}
         return Stored(about | {"size": size}, arrays, data.tokenizer.to_json())
 

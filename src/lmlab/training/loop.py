@@ -34,7 +34,7 @@ EVALUATED_TOKENS = 1 << 17
 class Run:
     progress: Progress
     snapshots: dict[int, list[Tensor]]  # by step, in the order of the network's state dict
-    tokens_per_step: int
+    length: int  # of the training windows
     seconds: float  # in steps alone
 
 
@@ -49,7 +49,8 @@ def train(
     """Train `net` in place."""
     context, weights = net.config.context, len(net.state_dict())
     tokens, held_out = hold_out(data.train, config.hold_out)
-    batches = Batches(tokens, config.batch, context, config.windows == "shuffled", config.seed)
+    length = min(config.length or context, context)
+    batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
     evaluations = {-(-steps * n // config.evaluations) for n in range(1, config.evaluations + 1)}
     snapshots = {max(round(share * steps), 1) for share in config.snapshots}
@@ -64,9 +65,11 @@ def train(
         stepper.restore(kept.pop("state"))
 
     def evaluate(text: Tokens) -> float:
-        return stepper.evaluate(torch.from_numpy(spread_windows(text, context, EVALUATED_TOKENS)))
+        return stepper.evaluate(torch.from_numpy(spread_windows(text, length, EVALUATED_TOKENS)))
 
-    bar = tqdm(desc=label, total=steps, initial=progress.step, disable=not label or ranks.rank() > 0)
+    bar = tqdm(
+        desc=label, total=steps, initial=progress.step, disable=not label or ranks.rank() > 0
+    )
     while progress.step < steps and progress.stale != config.patience:
         stop = next(stop for stop in stops if stop > progress.step)
         before = stepper.save() if config.rollbacks else []
@@ -94,7 +97,7 @@ def train(
         progress.curve.append(point)
         bar.set_postfix_str(f"{point['train_bits']:.3f} bits a token", refresh=False)
         bar.update(len(losses))
-        if checkpoint and ranks.rank() == 0 and checkpoint.due:
+        if checkpoint and ranks.rank() == 0 and checkpoint.due(stop == steps):
             checkpoint.write(asdict(progress), kept | {"state": stepper.state})
     bar.close()
 
@@ -102,7 +105,7 @@ def train(
     if not all(tensor.isfinite().all() for tensor in stepper.parameters):
         raise LabError("the last step left weights that are not finite; lower the rates")
     net.eval()
-    return Run(progress, {int(k): v for k, v in kept.items()}, batches.rows * batches.length, seconds)
+    return Run(progress, {int(k): v for k, v in kept.items()}, batches.length, seconds)
 
 
 def _run_leg(stepper: Stepper, batches: Batches, leg: range, skipped: int, steps: int) -> Tensor:

@@ -8,35 +8,26 @@ from typing import TypeVar
 
 import torch
 import torch.distributed as dist
-from pydantic import PositiveInt
 from torch import Tensor
 
-from lmlab.core.params import Config
+from lmlab.core.errors import LabError
 
 T = TypeVar("T")
 
 
-class Distributed(Config):
-    processes: PositiveInt = 1  # on each machine
-    machines: PositiveInt = 1
-    first_machine: str = "127.0.0.1:29500"  # where the others find the one that runs DVC
-
-    @property
-    def ranks(self) -> int:
-        return self.processes * self.machines
-
-    def relaunch(self, module: str, *arguments: str) -> None:
-        """Become torchrun, which starts `module` once per process, unless that has happened."""
-        if self.ranks == 1 or "RANK" in os.environ:
-            return
-        host, _, port = self.first_machine.rpartition(":")
-        node = os.environ.get("LMLAB_MACHINE", "0")
-        where = [f"--nnodes={self.machines}", f"--node-rank={node}"]
+def relaunch(processes: int, machines: int, module: str, *arguments: str) -> None:
+    """Become torchrun, which starts `module` once per process, unless that has happened."""
+    if processes * machines == 1 or "RANK" in os.environ:
+        return
+    where = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    if machines > 1:
+        host, _, port = os.environ.get("LMLAB_FIRST_MACHINE", "").rpartition(":")
+        if not host:
+            raise LabError("train.machines needs LMLAB_FIRST_MACHINE=HOST:PORT on every machine")
+        where = [f"--nnodes={machines}", f"--node-rank={os.environ.get('LMLAB_MACHINE', 0)}"]
         where += [f"--master-addr={host}", f"--master-port={port}"]
-        if self.machines == 1:
-            where = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={self.processes}", *where]
-        os.execv(sys.executable, [sys.executable, *torchrun, "-m", module, *arguments])
+    torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", *where]
+    os.execv(sys.executable, [sys.executable, *torchrun, "-m", module, *arguments])
 
 
 @contextmanager

@@ -32,7 +32,15 @@ def discard(stage: str) -> None:
 class Checkpoint:
     """One file, named for the params, code and data, and led by a hash of its contents."""
 
-    def __init__(self, stage: str, config: NetworkConfig, runtime: Runtime, data: Dataset) -> None:
+    def __init__(
+        self,
+        stage: str,
+        config: NetworkConfig,
+        runtime: Runtime,
+        data: Dataset,
+        at_end: bool = False,
+    ) -> None:
+        self.at_end = at_end  # for a stage that has more to do after this run
         world = os.environ.get("WORLD_SIZE", "1")
         settings = f"{config!r} {runtime!r} {world} {torch.__version__} {torch.cuda.is_available()}"
         code = [file.read_bytes() for file in imported_source()]
@@ -41,9 +49,8 @@ class Checkpoint:
         self.interval = float(os.environ.get("LMLAB_CHECKPOINT_SECONDS", 15))
         self.written = time.monotonic()
 
-    @property
-    def due(self) -> bool:
-        return time.monotonic() - self.written >= self.interval
+    def due(self, finished: bool) -> bool:
+        return (finished and self.at_end) or time.monotonic() - self.written >= self.interval
 
     def write(self, progress: Json, tensors: Tensors) -> None:
         flat = {f"{k}/{i}": t.cpu().clone() for k, v in tensors.items() for i, t in enumerate(v)}

@@ -3,8 +3,14 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from pydantic import model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
@@ -20,6 +26,7 @@ class TrainConfig(Config):
     passes: PositiveFloat | None = None
     taper: Share = 0.0  # passes are multiplied by (a million / tokens) to this power
     batch: PositiveInt  # windows a step, over all processes
+    length: PositiveInt | None = None  # of those windows, if shorter than the context
     windows: Literal["random", "shuffled"] = "shuffled"
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: Schedule = Schedule()
@@ -32,6 +39,8 @@ class TrainConfig(Config):
     patience: PositiveInt | None = None  # evaluations without progress before stopping
     rollbacks: NonNegativeInt = 0
     spike: Annotated[float, Field(gt=1)] = 1.5  # times the highest recent loss
+    processes: PositiveInt = 1  # on each machine
+    machines: PositiveInt = 1
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -39,6 +48,8 @@ class TrainConfig(Config):
             raise ValueError("steps or passes is needed")
         if self.patience and not (self.hold_out and self.evaluations):
             raise ValueError("patience needs hold_out and evaluations above 0")
+        if self.batch % (self.processes * self.machines):
+            raise ValueError("batch must be a multiple of processes x machines")
         return self
 
     def step_count(self, tokens: int, window: int) -> int:

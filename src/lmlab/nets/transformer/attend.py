@@ -58,5 +58,5 @@ def _masked(q: Tensor, k: Tensor, v: Tensor, reach: Tensor, slopes: Tensor | Non
     bias = q.new_zeros(()) if slopes is None else (-slopes[:, None, None] * distance).to(q.dtype)
     bias = torch.where((distance >= 0) & (distance <= reach[:, None, :, None]), bias, -torch.inf)
     if _is_slow_fused(q):
-        return (q * q.shape[-1] ** -0.5 @ k.mT + bias).softmax(-1) @ v
+        return (q * q.shape[-1] ** -0.5 @ k.mT).add_(bias).softmax(-1) @ v
     return F.scaled_dot_product_attention(q, k, v, attn_mask=bias)

@@ -1,13 +1,13 @@
 """Attention layers: multi-head, grouped-query and latent."""
 
 import torch
-import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from lmlab.core.params import Config
 from lmlab.nets.cache import Pass
-from lmlab.nets.layers import Linear
+from lmlab.nets.fused import rms_normalise
+from lmlab.nets.layers import Linear, RmsNorm
 from lmlab.nets.transformer.attend import attend
 from lmlab.nets.transformer.positions import Rotary
 
@@ -50,7 +50,7 @@ class Attention(nn.Module):
         self.input = Linear(width, width + config.cached_per_position(width), bias)
         self.output = Linear(width, width, bias)
         if config.latent:
-            self.norm = nn.RMSNorm(config.latent, eps=1e-5)
+            self.norm = RmsNorm(config.latent)
             self.expand = Linear(config.latent, width // 2 + width, bias=False)
 
     def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
@@ -77,7 +77,9 @@ class Attention(nn.Module):
         Rotation would not survive that, so half of each key is a rotary key shared by the heads.
         """
         heads, half = self.config.heads, self.size // 2
-        q, latent, shared = x.split_with_sizes([heads * self.size, self.expand.in_features, half], 2)
+        q, latent, shared = x.split_with_sizes(
+            [heads * self.size, self.expand.in_features, half], 2
+        )
         q_plain, q_rotary = q.unflatten(-1, (heads, -1)).transpose(1, 2).chunk(2, -1)
         latent = run.with_past((self, "latent"), self.norm(latent.float()), self.keep)
         shared = run.with_past((self, "k"), self.locate(shared[:, None], run), self.keep, 2)
@@ -88,7 +90,7 @@ class Attention(nn.Module):
         return q, k, v
 
     def normalise(self, x: Tensor) -> Tensor:
-        return F.rms_norm(x, x.shape[-1:], eps=1e-6).to(x.dtype) if self.config.qk_norm else x
+        return rms_normalise(x, 1e-6) if self.config.qk_norm else x
 
     def locate(self, x: Tensor, run: Pass) -> Tensor:
         x = self.normalise(x)

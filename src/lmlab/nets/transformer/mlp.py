@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lmlab.core.params import Config, Share
 from lmlab.nets.cache import Pass
+from lmlab.nets.fused import squared_relu
 from lmlab.nets.layers import Linear, dropout
 
 
@@ -25,7 +26,7 @@ class MlpConfig(Config):
             gate, value = x.chunk(2, -1)
             x = F.silu(gate) * value
         else:
-            x = F.gelu(x) if self.activation == "gelu" else F.relu(x).square()
+            x = F.gelu(x) if self.activation == "gelu" else squared_relu(x)
         return dropout(x, self.dropout, training)
 
 

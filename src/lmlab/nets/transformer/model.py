@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lmlab.core.params import Share
 from lmlab.nets.cache import Pass
-from lmlab.nets.layers import dropout
+from lmlab.nets.layers import RmsNorm, dropout
 from lmlab.nets.network import NetConfig
 from lmlab.nets.transformer.attention import Attention, AttentionConfig
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
@@ -40,8 +40,8 @@ class TransformerConfig(NetConfig):
     def body(self) -> nn.Module:
         return Transformer(self)
 
-    def attention_flops(self) -> int:
-        span = {"full": self.context, "sliding": min(self.attention.window, self.context)}
+    def attention_flops(self, length: int) -> int:
+        span = {"full": length, "sliding": min(self.attention.window, length)}
         return sum(12 * self.width * span.get(mixer, 0) for mixer in self.layer_mixers)
 
     def cache_numbers(self) -> int:
@@ -66,7 +66,7 @@ class TransformerConfig(NetConfig):
 def _norm(config: TransformerConfig) -> nn.Module:
     if config.norm == "layer":
         return nn.LayerNorm(config.width, bias=config.bias)
-    return nn.RMSNorm(config.width, eps=1e-5)
+    return RmsNorm(config.width)
 
 
 class Sublayer(nn.Module):
@@ -98,7 +98,8 @@ class Transformer(nn.Module):
             self.learned = nn.Embedding(config.context, width)
             nn.init.normal_(self.learned.weight, std=config.embedding_std)
         elif config.positions == "sinusoidal":
-            self.register_buffer("places", sinusoids(config.context, width), persistent=False)
+            table = sinusoids(config.context, width) * config.embedding_std
+            self.register_buffer("places", table, persistent=False)
         elif config.positions == "rope":
             size = config.attention.rotary_size(width)
             self.rotary = Rotary(config.context, size, config.rope_base)

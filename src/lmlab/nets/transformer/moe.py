@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lmlab.core.params import Config
 from lmlab.nets.cache import Pass, Routing
+from lmlab.nets.layers import as_multiplied
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
 
 
@@ -31,6 +32,11 @@ class MoeConfig(Config):
         if self.top_k == 1 and self.renormalise:
             raise ValueError("with top_k 1, renormalise makes every gate 1 and starves the router")
         return self
+
+
+def balance(load: Tensor, mean_probability: Tensor) -> Tensor:
+    """The balancing loss of one layer: 1 when even, and up to the number of experts."""
+    return load.shape[-1] * (load * mean_probability).sum(-1)
 
 
 class Router(nn.Module):
@@ -58,7 +64,7 @@ class Router(nn.Module):
             if dist.is_initialized():  # balance is a property of the whole batch
                 dist.all_reduce(load)
                 load /= dist.get_world_size()
-            penalty = config.balance_loss * config.experts * (load * p.mean(1)).sum()
+            penalty = config.balance_loss * balance(load, p.mean(1))
             penalty = penalty + config.z_loss * logits.logsumexp(0).square().mean()
             self.bias += config.bias_step * (1 / config.experts - load).sign()
         return gates, Routing(chosen, load, 0.0, penalty)
@@ -92,11 +98,11 @@ class MixtureOfExperts(nn.Module):
         run.routings.append(routing._replace(dropped=dropped))
 
         # The CPU compiles a kernel for each new shape, so pad groups with a gateless assignment.
-        step = 64 if len(flat) >= 256 else 1
+        step = 32 if len(flat) >= 256 else 1
         groups = [F.pad(group, (0, -len(group) % step), value=len(order)) for group in groups]
         assignment = torch.cat(groups)
         token = (assignment // top_k).clamp(max=len(flat) - 1)
-        inputs = flat.index_select(0, token).split([len(group) for group in groups])
+        inputs = as_multiplied(flat).index_select(0, token).split([len(group) for group in groups])
         # An idle expert still runs in training, so that it has a gradient, of zero.
         pairs = zip(self.experts, inputs, strict=True)
         outputs = torch.cat([expert(z, run) for expert, z in pairs if len(z) or self.training])

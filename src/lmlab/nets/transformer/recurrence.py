@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lmlab.nets.cache import Pass
-from lmlab.nets.layers import Linear, delay
+from lmlab.nets.layers import Linear, as_multiplied, delay
 
 
 def scan(keep: Tensor, add: Tensor) -> Tensor:
@@ -55,8 +55,7 @@ class ShortConvolution(nn.Module):
         self.weight = nn.Parameter(torch.zeros(taps * width))  # offsets from the identity
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
-        if torch.is_autocast_enabled(x.device.type):  # the next product would round it anyway
-            x = x.to(torch.get_autocast_dtype(x.device.type))
+        x = as_multiplied(x)
         now, *earlier = self.weight.to(x.dtype).chunk(self.taps)
         known, y = run.with_past(self, x, self.taps - 1), x * (1 + now)
         for back, weight in enumerate(earlier, 1):

@@ -1,0 +1,75 @@
+"""Whether one model is really better than another."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from lmlab.core.files import Json
+from lmlab.core.protocol import Floats
+
+BLOCK, FEWEST_BLOCKS, RESAMPLES = 1000, 20, 2000
+
+
+def bits_by_character(table: Any, characters: int) -> Floats:
+    """Each token's bits spread over its characters, so that tokenizers can differ."""
+    edges = np.append(np.asarray(table["offset"]), characters)
+    spent = np.append(0, np.cumsum(np.asarray(table["bits"]), dtype=np.float64))
+    # Tokens that end a character begun earlier share an edge with the next; take the last.
+    last = np.append(edges[1:] != edges[:-1], True)
+    return np.diff(np.interp(np.arange(characters + 1), edges[last], spent[last]))
+
+
+def paired_difference(a: Floats, b: Floats) -> Json:
+    """`b - a` in bits a character, with a 95% interval from resampling blocks of the text.
+
+    Blocks, since neighbouring characters are not independent.
+    """
+    blocks = min(max(len(a) // BLOCK, FEWEST_BLOCKS), len(a))
+    edges = np.arange(blocks + 1) * len(a) // blocks
+    sums, sizes = np.add.reduceat(b - a, edges[:-1]), np.diff(edges)
+    random = np.random.default_rng(0)
+    draws = (random.integers(blocks, size=blocks) for _ in range(RESAMPLES))
+    low, high = np.quantile([sums[i].sum() / sizes[i].sum() for i in draws], [0.025, 0.975])
+    return {
+        "difference": float(sums.sum() / len(a)),
+        "low": float(low),
+        "high": float(high),
+        "beyond_text_noise": bool(low > 0 or high < 0),
+    }
+
+
+def flatten(tree: Json, prefix: str = "") -> Json:
+    flat = {}
+    for key, value in tree.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def replicates(models: dict[str, Json]) -> Json:
+    """Models that differ only in their seed, under the name of the first."""
+    groups = defaultdict(list)
+    for name, model in models.items():
+        if model["kind"] == "network":
+            groups[repr(flatten(model["params"]) | {"train.seed": 0})].append(name)
+
+    def spread(names: list[str], metric: str) -> Json:
+        values = [models[name][metric] for name in names]
+        return {"mean": float(np.mean(values)), "sd": float(np.std(values, ddof=1))}
+
+    return {
+        names[0]: {"names": names}
+        | {m: spread(names, m) for m in ("bpc", "bpc_windows") if m in models[names[0]]}
+        for names in groups.values()
+        if len(names) > 1
+    }
+
+
+def verdict(paired: Json, seed_sd: float | None) -> str:
+    """A difference counts if it is beyond the text's noise and twice that of two single seeds."""
+    by_seed = 2 * np.sqrt(2) * (seed_sd or 0)
+    if not paired["beyond_text_noise"] or abs(paired["difference"]) <= by_seed:
+        return "within noise"
+    return "better" if paired["difference"] < 0 else "worse"

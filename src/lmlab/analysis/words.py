@@ -1,0 +1,37 @@
+"""Measures of text in terms of its words."""
+
+import numpy as np
+import regex
+
+from lmlab.core.protocol import Tokens
+
+WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+REPEAT = 12  # characters
+KINDS = ("known words", "new words, first use", "new words, repeated", "between words")
+
+
+def known_words(text: str, training: str) -> set[str]:
+    """The words of `text` that the training text has too."""
+    wanted = set(WORD.findall(text))
+    return wanted.intersection(match[0] for match in WORD.finditer(training))
+
+
+def real_share(text: str, known: set[str]) -> float:
+    words = WORD.findall(text)
+    return sum(word in known for word in words) / max(len(words), 1)
+
+
+def repetition(text: str) -> float:
+    """The share of short runs of characters that occurred earlier in the same text."""
+    runs = [text[start : start + REPEAT] for start in range(len(text) - REPEAT + 1)]
+    return 1 - len(set(runs)) / len(runs) if runs else 0.0
+
+
+def character_kinds(text: str, known: set[str]) -> Tokens:
+    """For each character, its index in KINDS. A word takes its leading space, as tokens do."""
+    kinds, met = np.full(len(text), 3), set()
+    for match in WORD.finditer(text):
+        start = match.start() - (text[match.start() - 1 : match.start()] == " ")
+        kinds[start : match.end()] = 0 if match[0] in known else 1 + (match[0] in met)
+        met.add(match[0])
+    return kinds

@@ -1,0 +1,79 @@
+"""What a model writes: as it learns, and under each sampler."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from lmlab.analysis.words import REPEAT, known_words, real_share, repetition
+from lmlab.core.files import Json, read_json
+from lmlab.core.folders import TRAINING, Stored
+from lmlab.core.params import Config
+from lmlab.core.protocol import LanguageModel, Tokens
+from lmlab.corpus.read import stored_blocks
+from lmlab.corpus.split import TRAIN
+from lmlab.inference.loading import build
+from lmlab.sampling.filters import Sampler
+from lmlab.sampling.generation import as_text, generate
+from lmlab.studies.job import Job
+from lmlab.studies.subject import open_model, require, tokens_of
+
+SUBJECTS = "networks"
+PROMPT, SHOWN = 32, 8  # tokens of each prompt; candidates for the next one
+
+
+class Settings(Config):
+    samples: PositiveInt = 8
+    tokens: PositiveInt = 300
+    temperatures: list[PositiveFloat] = [0.5, 1.0, 1.5]
+    samplers: dict[str, Sampler]
+
+
+def _texts(model: LanguageModel, rows: Tokens) -> list[str]:
+    return ["".join(as_text(model.tokenizer, row)) for row in rows]
+
+
+def _step(folder: Path) -> int:
+    return int(folder.name.removeprefix("step-"))
+
+
+def measure(job: Job, settings: Settings) -> Json:
+    model = open_model(job)
+    valid, length = tokens_of(model), PROMPT + settings.tokens
+    require(len(valid), 2 * length)
+    starts = np.linspace(1, len(valid) - length, settings.samples).astype(int)
+    passages = valid[starts[:, None] + np.arange(length)].astype(np.int64)
+    prompts = passages[:, :PROMPT]
+
+    def write(writer: LanguageModel, sampler: Sampler, rows: Tokens = prompts) -> list[str]:
+        return _texts(writer, np.stack(list(generate(writer, rows, settings.tokens, sampler)), 1))
+
+    texts = {name: write(model, sampler) for name, sampler in settings.samplers.items()}
+    texts["true text"] = _texts(model, passages[:, PROMPT:])
+    everything = "\n".join(text for each in texts.values() for text in each)
+    known = known_words(everything, "".join(stored_blocks(TRAIN)))
+    samplers = {
+        name: {
+            "repetition": float(np.mean([repetition(text) for text in each])),
+            "real_words": real_share("\n".join(each), known),
+            "sample": each[0],
+        }
+        for name, each in texts.items()
+    }
+
+    folders = sorted((TRAINING / job.name).glob("step-*"), key=_step)
+    writers = {_step(folder): build(Stored.read(folder), job.runtime) for folder in folders}
+    writers[read_json(TRAINING / job.name / "summary.json")["kept_step"]] = model
+    log_p = model.predict(prompts[:1, -(model.context or 0) :], last=1)[:, 0]
+    top = np.argsort(-log_p[0])[:SHOWN]
+    return {
+        "prompt": _texts(model, prompts)[0],
+        "repeat": REPEAT,
+        "samplers": samplers,
+        "steps": {str(step): write(w, Sampler(), prompts[:1])[0] for step, w in writers.items()},
+        "candidates": _texts(model, top[:, None]),
+        "temperatures": {
+            f"{t:g}": Sampler(temperature=t).distribution(log_p)[0, top].tolist()
+            for t in settings.temperatures
+        },
+    }

@@ -1,0 +1,63 @@
+"""Does the model use its context? Plant a random string, and see what it saves when it recurs."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from lmlab.core.files import Json
+from lmlab.core.params import Config
+from lmlab.core.protocol import LanguageModel
+from lmlab.corpus.read import stored_blocks
+from lmlab.corpus.split import VALID
+from lmlab.inference.extension import Extension
+from lmlab.scoring.windows import bits_of
+from lmlab.studies.job import Job
+from lmlab.studies.subject import open_model, require
+from lmlab.tokenizers.tokens import encode
+
+SUBJECTS = "models"
+NEEDLE = 12  # characters
+DEPTHS = (0.0, 0.33, 0.67, 1.0)  # from the start of the haystack to its end
+
+
+class Settings(Config):
+    lengths: list[Annotated[int, Field(ge=3 * NEEDLE)]] = Field(min_length=1)  # in characters
+    trials: int = Field(24, ge=2)
+    extensions: dict[str, Extension | None] = {"plain": None}
+
+
+def _bits(model: LanguageModel, before: str, needle: str) -> float:
+    target = encode(model.tokenizer, needle)
+    inputs = np.concatenate([encode(model.tokenizer, before), target[:-1]])[-(model.context or 0) :]
+    return float(bits_of(model.predict(inputs[None], last=len(target))[0], target).sum())
+
+
+def _savings(model: LanguageModel, text: str, length: int, trials: int) -> Json:
+    random = np.random.default_rng(length)  # the same trials for every model
+    letters = sorted({c for c in text if c.isalnum()} or set(text))
+    controls, saved, size = [], [], length - 2 * NEEDLE
+    for start in random.integers(len(text) - length, size=trials):
+        needle, hay = "".join(random.choice(letters, NEEDLE)), text[start : start + size]
+        controls.append(_bits(model, hay, needle))
+        cuts = [round(depth * (size - NEEDLE)) for depth in DEPTHS]
+        saved.append(
+            [controls[-1] - _bits(model, hay[:c] + needle + hay[c:], needle) for c in cuts]
+        )
+    return {
+        "control": float(np.mean(controls)),
+        "saved": np.mean(saved, 0).tolist(),
+        "error": (np.std(saved, 0, ddof=1) / np.sqrt(trials)).tolist(),
+    }
+
+
+def measure(job: Job, settings: Settings) -> Json:
+    text = "".join(stored_blocks(VALID))
+    require(len(text), 2 * max(settings.lengths), "characters")
+    variants = {}
+    for label, extension in settings.extensions.items():
+        model = open_model(job, extension.model_dump() if extension else None)
+        lengths = {str(n): _savings(model, text, n, settings.trials) for n in settings.lengths}
+        mean = float(np.mean([each["saved"] for each in lengths.values()]))
+        variants[label] = {"context": model.context, "mean_saved": mean, "lengths": lengths}
+    return {"depths": DEPTHS, "needle": NEEDLE, "trials": settings.trials, "variants": variants}

@@ -1,0 +1,32 @@
+"""How far BPE shortens the text, by the size of its vocabulary."""
+
+from pydantic import Field, PositiveInt
+
+from lmlab.core.files import Json
+from lmlab.core.params import Config
+from lmlab.corpus.read import stored_blocks
+from lmlab.corpus.split import TRAIN, VALID
+from lmlab.studies.job import Job
+from lmlab.tokenizers.bpe import BpeTokenizer
+from lmlab.tokenizers.building import BpeConfig, VocabSize
+from lmlab.tokenizers.tokens import decode, encode
+
+SUBJECTS = None
+
+
+class Settings(Config):
+    sizes: list[VocabSize] = Field(min_length=1)
+    show_merges: PositiveInt = 400  # show the first and last of this many
+
+
+def measure(job: Job, settings: Settings) -> Json:
+    # A smaller vocabulary is the start of a larger one, so one training run serves all.
+    largest = BpeConfig(kind="bpe", vocab_size=max(settings.sizes)).build(TRAIN)
+    valid, sizes = "".join(stored_blocks(VALID)), {}
+    for size in settings.sizes:
+        tokenizer = BpeTokenizer(largest.merges[: size - 256])
+        count = len(encode(tokenizer, valid))
+        sizes[str(len(tokenizer.pieces))] = {"tokens": count, "characters": len(valid) / count}
+    merged = range(256, len(largest.pieces))[: settings.show_merges]
+    shown = [decode(largest, [token]) for token in merged]
+    return {"sizes": sizes, "merges": len(shown), "first": shown[:12], "last": shown[-6:]}

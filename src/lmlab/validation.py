@@ -1,0 +1,96 @@
+"""Checking the whole of params.yaml."""
+
+import re
+from collections.abc import Collection
+from importlib import import_module
+from pkgutil import iter_modules
+
+from lmlab import studies
+from lmlab.core.errors import LabError
+from lmlab.core.params import Params, Runtime
+from lmlab.corpus.documents import CorpusConfig
+from lmlab.corpus.split import SplitConfig
+from lmlab.inference.mixture import MixtureConfig
+from lmlab.ngram.smoothing import NgramConfig
+from lmlab.studies.sweep import variants
+from lmlab.tokenizers.building import TokenizerConfig
+from lmlab.training.settings import network_config
+
+SETTINGS = {"corpus": CorpusConfig, "split": SplitConfig, "runtime": Runtime}
+BLOCKS = ["tokenizers", "ngrams", "networks", "mixtures", "recipes", "sweeps", "comparisons"]
+
+
+def _among(name: str, known: Collection[str], where: str) -> None:
+    if name not in known:
+        raise LabError(f"{where}: {name} is not one of {', '.join(known) or 'nothing'}")
+
+
+def _plain_names(names: Collection[str], where: str) -> None:
+    for name in names:  # they become folders, stage names and parts of commands
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
+            raise LabError(f"{where}: {name!r} may hold only letters, digits, - and _")
+
+
+def validate(params: Params) -> None:
+    for key in params.tree:
+        _among(key, [*SETTINGS, *BLOCKS, "models", "studies"], str(params.path))
+    for key, kind in SETTINGS.items():
+        params.get(key, kind)
+    for block in BLOCKS:
+        _plain_names(params.names(block), block)
+    tokenizers = params.names("tokenizers")
+    for name in tokenizers:
+        params.get(f"tokenizers.{name}", TokenizerConfig)
+    models = _models(params, tokenizers)
+    for name in params.names("sweeps"):
+        configs = variants(params, name)
+        _plain_names(configs, f"sweeps.{name}.variants")
+        for label, config in configs.items():
+            _among(config.tokenizer, tokenizers, f"sweeps.{name}.variants.{label}.tokenizer")
+    for name in params.names("comparisons"):
+        for model in params.get(f"comparisons.{name}", list[str]):
+            _among(model, models, f"comparisons.{name}")
+    _studies(
+        params, {"models": models, "networks": params.names("networks"), "tokenizers": tokenizers}
+    )
+
+
+def _models(params: Params, tokenizers: list[str]) -> list[str]:
+    trained_on: dict[str, tuple[str, float]] = {}  # the tokenizer and the share held out
+    for name in params.names("ngrams"):
+        ngram = params.get(f"ngrams.{name}", NgramConfig)
+        trained_on[name] = ngram.tokenizer, ngram.hold_out
+    for name in params.names("networks"):
+        network = network_config(params, name)
+        trained_on[name] = network.tokenizer, network.train.hold_out
+    for name, (tokenizer, _) in trained_on.items():
+        _among(tokenizer, tokenizers, f"the tokenizer of {name}")
+    for name in params.names("mixtures"):
+        members = params.get(f"mixtures.{name}", MixtureConfig).members
+        for member in members:
+            _among(member, trained_on, f"mixtures.{name}.members")
+        first, second = (trained_on[member] for member in members)
+        if first != second or not first[1]:
+            raise LabError(f"mixtures.{name}: members need one tokenizer and one hold_out above 0")
+        trained_on[name] = first
+
+    models: list[str] = params.get("models", list[str])
+    for name in models:
+        _among(name, trained_on, "models")
+    for name in trained_on:
+        if models.count(name) != 1:
+            raise LabError(f"models must list {name} once, so that it is scored")
+    return models
+
+
+def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
+    modules = [import_module(f"lmlab.studies.{m.name}") for m in iter_modules(studies.__path__)]
+    known = {m.__name__.rpartition(".")[2]: m for m in modules if hasattr(m, "measure")}
+    for kind in params.names("studies"):
+        _among(kind, known, "studies")
+        names = params.names(f"studies.{kind}")
+        _plain_names(names, f"studies.{kind}")
+        for name in names:
+            params.get(f"studies.{kind}.{name}", known[kind].Settings)
+            if subject := known[kind].SUBJECTS:
+                _among(name, subjects[subject], f"studies.{kind}")

@@ -1,0 +1,17 @@
+"""Gather and analyse what the other stages measured."""
+
+from lmlab.core.files import write_json
+from lmlab.core.folders import METRICS, RESULTS
+from lmlab.core.params import Params
+from lmlab.core.stage import run
+from lmlab.reporting.results import gather, headline
+
+
+def main(params: Params) -> None:
+    results = gather(params)
+    write_json(RESULTS, results)
+    write_json(METRICS, headline(results))
+
+
+if __name__ == "__main__":
+    run(main)

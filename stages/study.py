@@ -1,0 +1,25 @@
+"""Run one entry of one study."""
+
+from importlib import import_module
+
+from lmlab.core.errors import TextTooShort
+from lmlab.core.files import atomic_folder, write_json
+from lmlab.core.folders import STUDIES
+from lmlab.core.params import Params, Runtime
+from lmlab.core.stage import run
+from lmlab.studies.job import Job
+
+
+def main(params: Params, kind: str, name: str) -> None:
+    study = import_module(f"lmlab.studies.{kind}")
+    settings = params.get(f"studies.{kind}.{name}", study.Settings)
+    with atomic_folder(STUDIES / kind / name) as folder:
+        try:
+            result = study.measure(Job(name, params.get("runtime", Runtime), folder), settings)
+        except TextTooShort as reason:
+            result = {"skipped": str(reason)}
+        write_json(folder / "summary.json", result)
+
+
+if __name__ == "__main__":
+    run(main)

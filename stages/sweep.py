@@ -1,0 +1,23 @@
+"""Train and score the variants of one sweep."""
+
+from lmlab.core.files import atomic_folder, write_json
+from lmlab.core.folders import SWEEPS
+from lmlab.core.params import Params, Runtime
+from lmlab.core.stage import run
+from lmlab.studies.sweep import run_variant, variants
+from lmlab.training.resume import discard
+
+
+def main(params: Params, name: str) -> None:
+    stage, runtime = f"sweep@{name}", params.get("runtime", Runtime)
+    with atomic_folder(SWEEPS / name) as folder:
+        results = {
+            label: run_variant(config, runtime, stage, folder / f"{label}.parquet")
+            for label, config in variants(params, name).items()
+        }
+        write_json(folder / "summary.json", results)
+    discard(stage)
+
+
+if __name__ == "__main__":
+    run(main)
