@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from lmlab.reporting.report import TEMPLATES, draw, render
-
 from lmlab.core.files import atomic_folder, write_text
 from lmlab.core.params import Params
 from lmlab.core.stage import refuse_edited, run
 from lmlab.reporting.claims import CLAIMS, check, reported
+from lmlab.reporting.report import TEMPLATES, draw, render
 
 
 def main(params: Params) -> None:

@@ -56,6 +56,9 @@ def validate(params: Params) -> None:
 
 
 def _models(params: Params, tokenizers: list[str]) -> list[str]:
+    defined = [name for block in ("ngrams", "networks", "mixtures") for name in params.names(block)]
+    if twice := [name for name in defined if defined.count(name) > 1]:
+        raise LabError(f"{twice[0]} is defined twice among ngrams, networks and mixtures")
     trained_on: dict[str, tuple[str, float]] = {}  # the tokenizer and the share held out
     for name in params.names("ngrams"):
         ngram = params.get(f"ngrams.{name}", NgramConfig)

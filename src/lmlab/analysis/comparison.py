@@ -40,7 +40,7 @@ def paired_difference(a: Floats, b: Floats) -> Json:
 
 
 def flatten(tree: Json, prefix: str = "") -> Json:
-    flat = {}
+    flat: Json = {}
     for key, value in tree.items():
         flat |= (
             flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

@@ -1,5 +1,7 @@
 """Loss against the length of the context."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from lmlab.core.files import Json
@@ -11,7 +13,7 @@ def spans(length: int, singles: int = 8) -> list[tuple[int, int]]:
     edges = list(range(min(singles, length) + 1))
     while edges[-1] < length:
         edges.append(min(2 * edges[-1], length))
-    return [(before + 1, last) for before, last in zip(edges, edges[1:], strict=False)]
+    return [(before + 1, last) for before, last in pairwise(edges)]
 
 
 def by_position(bits: Floats, groups: list[tuple[int, int]]) -> Json:

@@ -1,4 +1,4 @@
-"""Where the pipeline keeps things, and the model folder: config.json, model.safetensors and tokenizer.json."""
+"""Where the pipeline keeps things, and what a model folder holds."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -31,14 +31,15 @@ class Extension(Method):
         """What queries and keys are each multiplied by."""
         return 0.1 * math.log(self.factor) + 1 if self.method == "yarn" else 1.0
 
+    def base(self, size: int, base: float) -> float:
+        return base * self.factor ** (size / max(size - 2, 1)) if self.method == "ntk" else base
+
     def frequencies(self, size: int, base: float, trained: int) -> Tensor:
-        original = frequencies(size, base)
-        if self.method == "none":
+        original = frequencies(size, self.base(size, base))
+        if self.method in ("none", "ntk"):
             return original
         if self.method == "linear":
             return original / self.factor
-        if self.method == "ntk":
-            return frequencies(size, base * self.factor ** (size / max(size - 2, 1)))
 
         # The ramp runs over whole pair numbers, as in the authors' code and in Hugging Face.
         def pair_that_makes(turns: float) -> float:

@@ -1,5 +1,8 @@
 """A trained network behind the model protocol."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 
@@ -17,6 +20,17 @@ from lmlab.nets.transformer.positions import Rotary
 
 class NoSuchPosition(LabError):
     """The model has no way to represent a position that far in."""
+
+
+@contextmanager
+def _quick_start(wanted: bool) -> Iterator[None]:
+    """Do without oneDNN, which takes longer to set up than a few tokens take to compute."""
+    enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(enabled and not wanted)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(enabled)
 
 
 class NetworkModel:
@@ -43,6 +57,9 @@ class NetworkModel:
                 module.tune(turning, extension.gain)
         self.device = prepare(runtime)
         self.net.to(self.device).eval()
+        # Torch finds these only after a failed lookup, which is a seventh of a token's time.
+        for module in self.net.modules():
+            vars(module).update(module._parameters | module._modules)
 
     def start(self) -> Cache:
         return Cache()
@@ -50,6 +67,6 @@ class NetworkModel:
     def predict(
         self, tokens: Tokens, state: Cache | None = None, last: int | None = None
     ) -> Floats:
-        with torch.inference_mode():
+        with torch.inference_mode(), _quick_start(tokens.size < 8):
             inputs = torch.from_numpy(tokens.astype(np.int64)).to(self.device)
             return self.net(inputs, state, last).log_probs.cpu().numpy()

@@ -25,8 +25,8 @@ class Cache:
 
     def extend(self, key: object, new: Tensor, keep: int, dim: int) -> Tensor:
         """The remembered positions followed by `new`. Room for `keep` is allocated once."""
-        if key not in self.tensors:
-            self.tensors[key] = new.new_zeros(*new.shape[:dim], keep, *new.shape[dim + 1 :])
+        if not self.length:
+            self.tensors[key] = new.new_empty(*new.shape[:dim], keep, *new.shape[dim + 1 :])
         store, held, added = self.tensors[key], min(self.length, keep), new.shape[dim]
         if held + added <= keep:
             store.narrow(dim, held, added).copy_(new)

@@ -1,5 +1,7 @@
 """Small layers that every family of network uses."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,20 +18,33 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     Torch sends fp32 products to MKL, which runs at half speed on AMD processors, and
     convolutions to oneDNN, which does not. A 1x1 convolution is the same product.
     """
-    large = x.numel() >= 1 << 15
-    if not (large and _HAS_MKL and x.is_cpu) or torch.is_autocast_enabled("cpu"):
+    if x.numel() < 1 << 15 or not (_HAS_MKL and x.is_cpu) or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
     image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     product = F.conv2d(image, weight[:, :, None, None], bias)
     return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
-class Linear(nn.Linear):
+class Layer(nn.Module):
+    """A module that is cheaper to call. At one token a call, the calls cost more than the sums."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._forward_hooks or self._forward_pre_hooks or torch.is_grad_enabled():
+            return super().__call__(*arguments)
+        return self.forward(*arguments)
+
+
+class Linear(Layer, nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
 
 
-class RmsNorm(nn.Module):
+class LayerNorm(Layer, nn.LayerNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        return torch.layer_norm(input, self.normalized_shape, self.weight, self.bias, NORM_EPS)
+
+
+class RmsNorm(Layer):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.ones(width))
@@ -46,6 +61,11 @@ def as_multiplied(x: Tensor) -> Tensor:
 
 def dropout(x: Tensor, share: float, training: bool) -> Tensor:
     return F.dropout(x, share) if share and training else x
+
+
+def tail(x: Tensor, count: int, dim: int = 1) -> Tensor:
+    """The last `count` positions."""
+    return x if x.shape[dim] == count else x.narrow(dim, -count, count)
 
 
 def delay(x: Tensor, steps: int) -> Tensor:

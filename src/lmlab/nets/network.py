@@ -74,7 +74,7 @@ class Network(nn.Module):
         nn.init.normal_(self.tokens.weight, std=config.embedding_std)
         if config.bigrams:
             zeros = torch.zeros(config.bigrams, config.width)
-            self.bigrams = nn.Embedding(*zeros.shape, _weight=zeros)
+            self.bigrams = nn.Embedding.from_pretrained(zeros, freeze=False)
         if config.copying:
             self.copying = Copying(config.copying, vocab_size, config.width, config.hidden_size)
         self.body = config.body()

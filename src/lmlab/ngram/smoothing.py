@@ -54,7 +54,7 @@ def discounts(counts: Tokens, modified: bool) -> tuple[list[float], bool]:
 def smooth(tokens: Tokens, size: int, config: NgramConfig) -> tuple[Arrays, Json]:
     """The tables of an `NgramModel`, and the discounts that went into them."""
     arrays: Arrays = {}
-    notes: Json = {"discounts": {}, "fallback_orders": []}
+    notes: Json = {"discounts": {"once": [], "twice": [], "more": []}, "fallback_orders": []}
     if config.smoothing == "uniform":
         return arrays, notes
     if len(tokens) < config.order:
@@ -69,7 +69,8 @@ def smooth(tokens: Tokens, size: int, config: NgramConfig) -> tuple[Arrays, Json
         else:
             taken, fell_back = discounts(counts, config.smoothing == "modified-kneser-ney")
             own = counts - np.array(taken)[np.minimum(counts, 3) - 1]
-            notes["discounts"][str(order)] = taken
+            for by_order, discount in zip(notes["discounts"].values(), taken, strict=True):
+                by_order.append(discount)
             notes["fallback_orders"] += [order] * fell_back
         bounds = np.append(starts, len(keys))
         arrays |= {

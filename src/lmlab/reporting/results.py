@@ -32,6 +32,7 @@ def gather(params: Params, finished_only: bool = False) -> Json:
     for name, model in models.items():
         table = pd.read_parquet(SCORES / name / "tokens.parquet")
         model |= top_prediction(table.confidence.to_numpy(), (table.top == table.token).to_numpy())
+        model["uniform_loss"] = float(np.log(model["vocab_size"]))
         if model["kind"] == "network":
             model["training"] = read_json(TRAINING / name / "summary.json")
             for point in model["training"]["curve"]:

@@ -22,8 +22,8 @@ class Sampler(Config):
             raise ValueError("beams excludes temperature, top_k, top_p and min_p")
         return self
 
-    def distribution(self, log_p: Floats) -> Floats:
-        """Probabilities (rows, vocabulary) after temperature, top-k, top-p and min-p, in turn."""
+    def _weights(self, log_p: Floats) -> Floats:
+        """Odds (rows, vocabulary) after temperature, top-k, top-p and min-p, in turn."""
         top_k = self.top_k if self.temperature else 1
         below_top = (log_p - log_p.max(1, keepdims=True)).astype(np.float64)
         p = np.exp(below_top / max(self.temperature, 1e-30) if self.temperature else below_top)
@@ -39,8 +39,12 @@ class Sampler(Config):
             np.put_along_axis(p, order, ranked, 1)
         if self.min_p:
             p[p < self.min_p - 1e-7] = 0  # the top token's p is 1 here
-        return p / p.sum(1, keepdims=True)
+        return p
+
+    def distribution(self, log_p: Floats) -> Floats:
+        weights = self._weights(log_p)
+        return weights / weights.sum(1, keepdims=True)
 
     def draw(self, log_p: Floats, random: np.random.Generator) -> Tokens:
-        mass = self.distribution(log_p).cumsum(1)
+        mass = self._weights(log_p).cumsum(1)
         return (mass > random.random((len(mass), 1)) * mass[:, -1:]).argmax(1)

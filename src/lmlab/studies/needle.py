@@ -58,6 +58,13 @@ def measure(job: Job, settings: Settings) -> Json:
     for label, extension in settings.extensions.items():
         model = open_model(job, extension.model_dump() if extension else None)
         lengths = {str(n): _savings(model, text, n, settings.trials) for n in settings.lengths}
-        mean = float(np.mean([each["saved"] for each in lengths.values()]))
-        variants[label] = {"context": model.context, "mean_saved": mean, "lengths": lengths}
+        saved, error = (
+            np.array([each[k] for each in lengths.values()]) for k in ("saved", "error")
+        )
+        variants[label] = {
+            "context": model.context,
+            "mean_saved": float(saved.mean()),
+            "clear_cells": int((saved > 2 * error).sum()),
+            "lengths": lengths,
+        }
     return {"depths": DEPTHS, "needle": NEEDLE, "trials": settings.trials, "variants": variants}

@@ -5,6 +5,7 @@ A leg is also the unit of going back, whether after a spike or after a crash.
 """
 
 import math
+import sys
 import time
 from dataclasses import asdict, dataclass
 
@@ -63,6 +64,7 @@ def train(
     if found := ranks.from_first(checkpoint.read() if checkpoint else None):
         progress, kept = Progress(**found[0]), found[1]
         stepper.restore(kept.pop("state"))
+        print(f"{label}: resuming after step {progress.step}", file=sys.stderr)
 
     def evaluate(text: Tokens) -> float:
         return stepper.evaluate(torch.from_numpy(spread_windows(text, length, EVALUATED_TOKENS)))
@@ -82,8 +84,10 @@ def train(
             if margin := config.first_loss_margin:
                 copies = net.config.copying is not None
                 check_first_loss(losses[0], net.tokens.num_embeddings, margin, copies)
+        if before and (progress.step == 0 or progress.is_calm(losses[0], config)):
+            kept["good"], progress.good_step = before, progress.step
         if not progress.accept(losses, config):
-            stepper.restore(before)
+            stepper.restore(kept["good"])
             continue
 
         loss, *experts = results.mean(0).tolist()
@@ -96,7 +100,7 @@ def train(
             kept[str(stop)] = stepper.save()[:weights]
         progress.curve.append(point)
         bar.set_postfix_str(f"{point['train_bits']:.3f} bits a token", refresh=False)
-        bar.update(len(losses))
+        bar.update(stop - bar.n)
         if checkpoint and ranks.rank() == 0 and checkpoint.due(stop == steps):
             checkpoint.write(asdict(progress), kept | {"state": stepper.state})
     bar.close()
@@ -105,7 +109,12 @@ def train(
     if not all(tensor.isfinite().all() for tensor in stepper.parameters):
         raise LabError("the last step left weights that are not finite; lower the rates")
     net.eval()
-    return Run(progress, {int(k): v for k, v in kept.items()}, batches.length, seconds)
+    return Run(
+        progress,
+        {step: kept[str(step)] for step in snapshots if str(step) in kept},
+        batches.length,
+        seconds,
+    )
 
 
 def _run_leg(stepper: Stepper, batches: Batches, leg: range, skipped: int, steps: int) -> Tensor:

@@ -19,7 +19,7 @@ class OptimizerConfig(Config):
     rate: PositiveFloat = 1e-3
     matrix_rate: PositiveFloat | None = None  # for the body's matrices, if not `rate`
     head_rate: PositiveFloat | None = None  # for layers that read the last hidden state
-    betas: list[Share] = Field([0.9, 0.999], min_length=2, max_length=2)
+    betas: list[Share] = Field(default=[0.9, 0.999], min_length=2, max_length=2)
     momentum: Share = 0.9  # Muon's
     weight_decay: NonNegativeFloat = 0.0
     matrix_decay: NonNegativeFloat | None = None

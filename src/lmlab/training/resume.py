@@ -44,7 +44,7 @@ class Checkpoint:
         world = os.environ.get("WORLD_SIZE", "1")
         settings = f"{config!r} {runtime!r} {world} {torch.__version__} {torch.cuda.is_available()}"
         code = [file.read_bytes() for file in imported_source()]
-        text = [repr(data.tokenizer.pieces).encode(), data.train.data, data.valid.data]
+        text = repr(data.tokenizer.pieces).encode(), data.train.data, data.valid.data
         self.path = FOLDER / stage / _digest(settings.encode(), *code, *text).hex()[:32]
         self.interval = float(os.environ.get("LMLAB_CHECKPOINT_SECONDS", 15))
         self.written = time.monotonic()

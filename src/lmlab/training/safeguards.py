@@ -24,6 +24,7 @@ class Progress:
     """Where a run stands, and its record so far."""
 
     step: int = 0
+    good_step: int = 0  # the last start of a leg from which the next loss was calm
     skipped: int = 0  # batches passed over after spikes
     first_loss: float = math.nan
     highest: float = math.inf  # loss in the last good leg
@@ -33,18 +34,20 @@ class Progress:
     curve: list[Json] = field(default_factory=list)
     spikes: list[Json] = field(default_factory=list)
 
+    def is_calm(self, loss: float, config: TrainConfig) -> bool:
+        # Near 0, any wobble is a large ratio.
+        return math.isfinite(loss) and loss <= config.spike * max(self.highest, 1.0)
+
     def accept(self, losses: list[float], config: TrainConfig) -> bool:
-        """Whether to keep a leg of training with these losses, or go back and skip its batches."""
-        limit = config.spike * max(self.highest, 1.0)  # near 0, any wobble is a large ratio
-        bad = [(i, x) for i, x in enumerate(losses) if not math.isfinite(x) or x > limit]
-        if bad:
+        """Keep a leg with these losses, or go back to `good_step` and skip the batches since."""
+        if bad := [index for index, loss in enumerate(losses) if not self.is_calm(loss, config)]:
             undo = sum(spike["rolled_back"] for spike in self.spikes) < config.rollbacks
-            index, loss = bad[0]
-            self.spikes.append(
-                {"step": self.step + index + 1, "loss": f"{loss:.3f}", "rolled_back": undo}
-            )
+            spike = {"step": self.step + bad[0] + 1, "loss": f"{losses[bad[0]]:.3f}"}
+            self.spikes.append(spike | {"rolled_back": undo})
             if undo:
-                self.skipped += len(losses)
+                self.skipped += self.step + len(losses) - self.good_step
+                self.step = self.good_step
+                self.curve = [point for point in self.curve if point["step"] <= self.step]
                 return False
         if not all(map(math.isfinite, losses)):
             raise LabError(

@@ -2,12 +2,12 @@
 
 import torch
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from lmlab.core.params import Config
 from lmlab.nets.cache import Pass
 from lmlab.nets.fused import rms_normalise
-from lmlab.nets.layers import Linear, RmsNorm
+from lmlab.nets.layers import Layer, Linear, RmsNorm, tail
 from lmlab.nets.transformer.attend import attend
 from lmlab.nets.transformer.positions import Rotary
 
@@ -28,7 +28,7 @@ class AttentionConfig(Config):
         return 2 * (self.kv_heads or self.heads) * (width // self.heads)
 
 
-class Attention(nn.Module):
+class Attention(Layer):
     slopes: Tensor | None
 
     def __init__(
@@ -56,16 +56,17 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
         project = self.from_latent if self.config.latent else self.from_heads
         q, k, v = project(self.input(x), run)
-        y = attend(q[:, :, -last:], k, v, self.window, run.age, self.slopes)
-        return self.output(y.transpose(1, 2).flatten(2))
+        y = attend(tail(q, last, 2), k, v, self.window, run.age, self.slopes)
+        return self.output((y if last == 1 else y.transpose(1, 2)).reshape(x.shape[0], last, -1))
 
     def from_heads(self, x: Tensor, run: Pass) -> tuple[Tensor, Tensor, Tensor]:
         heads, kv_heads = self.config.heads, self.config.kv_heads or self.config.heads
-        x = x.unflatten(-1, (-1, self.size)).transpose(1, 2)  # (rows, all heads, time, size)
-        qk, v = x.split_with_sizes([heads + kv_heads, kv_heads], 1)
-        q, k = self.locate(qk, run).split_with_sizes([heads, kv_heads], 1)
-        k = run.with_past((self, "k"), k, self.keep, 2)
-        v = run.with_past((self, "v"), v, self.keep, 2)
+        x = x.view(*x.shape[:2], -1, self.size).transpose(1, 2)  # (rows, all heads, time, size)
+        if self.rotary is not None or self.config.qk_norm:
+            qk, v = x.split_with_sizes([heads + kv_heads, kv_heads], 1)
+            x = torch.cat([self.locate(qk, run), v], 1)
+        q, kv = x.split_with_sizes([heads, 2 * kv_heads], 1)
+        k, v = run.with_past(self, kv, self.keep, 2).split_with_sizes([kv_heads, kv_heads], 1)
         if kv_heads < heads:
             k, v = (z[:, :, None].expand(-1, -1, heads // kv_heads, -1, -1) for z in (k, v))
             k, v = k.flatten(1, 2), v.flatten(1, 2)

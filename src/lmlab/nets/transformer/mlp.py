@@ -4,12 +4,12 @@ from typing import Literal
 
 import torch.nn.functional as F
 from pydantic import PositiveFloat
-from torch import Tensor, nn
+from torch import Tensor
 
 from lmlab.core.params import Config, Share
 from lmlab.nets.cache import Pass
 from lmlab.nets.fused import squared_relu
-from lmlab.nets.layers import Linear, dropout
+from lmlab.nets.layers import Layer, Linear, dropout, tail
 
 
 class MlpConfig(Config):
@@ -30,12 +30,13 @@ class MlpConfig(Config):
         return dropout(x, self.dropout, training)
 
 
-class Mlp(nn.Module):
+class Mlp(Layer):
     def __init__(self, config: MlpConfig, width: int, hidden: int, bias: bool) -> None:
         super().__init__()
         self.config = config
         self.input = Linear(width, hidden * config.inputs_per_unit, bias)
         self.output = Linear(hidden, width, bias)
 
-    def forward(self, x: Tensor, run: Pass) -> Tensor:
-        return self.output(self.config.activate(self.input(x), self.training))
+    def forward(self, x: Tensor, run: Pass | None = None, last: int | None = None) -> Tensor:
+        hidden = self.input(tail(x, last) if last else x)
+        return self.output(self.config.activate(hidden, self.training))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lmlab.core.params import Share
 from lmlab.nets.cache import Pass
-from lmlab.nets.layers import RmsNorm, dropout
+from lmlab.nets.layers import Layer, LayerNorm, RmsNorm, dropout, tail
 from lmlab.nets.network import NetConfig
 from lmlab.nets.transformer.attention import Attention, AttentionConfig
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
@@ -65,11 +65,11 @@ class TransformerConfig(NetConfig):
 
 def _norm(config: TransformerConfig) -> nn.Module:
     if config.norm == "layer":
-        return nn.LayerNorm(config.width, bias=config.bias)
+        return LayerNorm(config.width, bias=config.bias)
     return RmsNorm(config.width)
 
 
-class Sublayer(nn.Module):
+class Sublayer(Layer):
     """`x + layer(conv(norm(x)))`, for the last few positions."""
 
     def __init__(self, config: TransformerConfig, layer: nn.Module) -> None:
@@ -81,14 +81,11 @@ class Sublayer(nn.Module):
         y = self.norm(x)
         if self.conv is not None:
             y = self.conv(y, run)
-        if isinstance(self.layer, Mlp | MixtureOfExperts):
-            y = self.layer(y[:, -last:], run)
-        else:
-            y = self.layer(y, run, last)
-        return x[:, -last:] + dropout(y, self.dropout, self.training)
+        y = self.layer(y, run, last)
+        return tail(x, last) + dropout(y, self.dropout, self.training)
 
 
-class Transformer(nn.Module):
+class Transformer(Layer):
     places: Tensor
 
     def __init__(self, config: TransformerConfig) -> None:
@@ -147,4 +144,4 @@ class Transformer(nn.Module):
         needed = time if run.cache else min(last + max(config.conv - 1, 0), time)
         for index, sublayer in enumerate(self.sublayers, 1 - len(self.sublayers)):
             x = sublayer(x, run, needed if index >= -1 else time)
-        return self.norm(x[:, -last:])
+        return self.norm(tail(x, last))

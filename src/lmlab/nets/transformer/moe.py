@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from lmlab.core.params import Config
 from lmlab.nets.cache import Pass, Routing
-from lmlab.nets.layers import as_multiplied
+from lmlab.nets.layers import as_multiplied, tail
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
 
 
@@ -84,8 +84,8 @@ class MixtureOfExperts(nn.Module):
     def idle_parameters(self) -> int:
         return sum(p.numel() for p in self.experts[self.config.top_k :].parameters())
 
-    def forward(self, x: Tensor, run: Pass) -> Tensor:
-        flat, top_k = x.flatten(0, 1), self.config.top_k
+    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+        flat, top_k = tail(x, last).flatten(0, 1), self.config.top_k
         gates, routing = self.router(flat)
         order = routing.chosen.flatten().argsort(stable=True)  # assignments, grouped by expert
         counts = torch.bincount(routing.chosen.flatten(), minlength=len(self.experts)).tolist()
@@ -105,7 +105,9 @@ class MixtureOfExperts(nn.Module):
         inputs = as_multiplied(flat).index_select(0, token).split([len(group) for group in groups])
         # An idle expert still runs in training, so that it has a gradient, of zero.
         pairs = zip(self.experts, inputs, strict=True)
-        outputs = torch.cat([expert(z, run) for expert, z in pairs if len(z) or self.training])
+        outputs = torch.cat([expert(z) for expert, z in pairs if len(z) or self.training])
         weights = F.pad(gates.flatten(), (0, 1)).index_select(0, assignment).to(outputs.dtype)
         y = outputs.new_zeros(flat.shape).index_add_(0, token, outputs * weights[:, None])
-        return y.view_as(x) if self.shared is None else y.view_as(x) + self.shared(x, run)
+        if self.shared is not None:
+            y = y + self.shared(flat)
+        return y.view(len(x), last, -1)

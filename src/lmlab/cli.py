@@ -1,0 +1,205 @@
+"""The `lmlab` command."""
+
+import json
+import sys
+from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
+from collections import Counter
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, NoReturn
+
+from lmlab import api
+from lmlab.core.errors import LabError, plain_errors
+
+MODEL = "a name from params.yaml, or a model folder"
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
+
+
+def extension(text: str) -> dict[str, Any]:
+    method, factor, *beta = text.split(":")
+    return {"method": method, "factor": int(factor)} | ({"beta": float(*beta)} if beta else {})
+
+
+def _show(result: dict[str, Any], as_json: bool) -> None:
+    numbers = (
+        f"{k:12} {v:,}" if isinstance(v, int) else f"{k:12} {v:,.4f}" for k, v in result.items()
+    )
+    print(json.dumps(result) if as_json else "\n".join(numbers))
+
+
+def init(folder: str, **options: Any) -> None:
+    """Make a new lab, with its own pipeline, params and source.
+
+    example: lmlab init alice --text alice.txt"""
+    api.init(folder, **options)
+    print(
+        f"Made a lab in {folder}. In it, run `make`, or `dvc repro score@fast` for a first result."
+    )
+
+
+def repro(**options: Any) -> None:
+    """Run the pipeline's independent stages side by side.
+
+    example: lmlab repro -j 4"""
+    api.repro(**options)
+
+
+def check(partial: bool = False) -> None:
+    """Hold the results against claims.yaml.
+
+    example: lmlab check"""
+    verdicts = api.check(partial)
+    failed = [verdict for verdict in verdicts if verdict.outcome == "fails"]
+    for verdict in failed:
+        print(f"FAILS {verdict.claim.name}: {verdict.found}, expected {verdict.claim.expected}")
+    counts = Counter(verdict.outcome for verdict in verdicts)
+    print(f"{counts['holds']} hold, {len(failed)} fail, {counts['not applicable']} not applicable")
+    sys.exit(bool(failed))
+
+
+def status(clean: bool = False) -> None:
+    """Name stale stages and what removed stages left behind.
+
+    example: lmlab status"""
+    if clean:
+        api.clean()
+    problems = api.problems()
+    print("\n".join(problems) or "dvc.lock and reports/ match the code and the params")
+    sys.exit(bool(problems))
+
+
+def sample(model: str, extend: Any = None, prompt: str = "", **options: Any) -> None:
+    """Write text: the prompt, then what the model adds.
+
+    example: lmlab sample fast --prompt "The " --max-tokens 200 --top-p 0.9"""
+    pieces = api.load(model, extend).stream(prompt, **options)
+    for piece in chain([prompt], pieces, ["\n"]):
+        sys.stdout.buffer.write(piece.encode())
+        sys.stdout.buffer.flush()
+
+
+def score(model: str, extend: Any = None, as_json: bool = False, **options: Any) -> None:
+    """Measure a model's loss on a text file.
+
+    example: lmlab score fast README.md --html surprise.html"""
+    _show(api.load(model, extend).score(**options).to_json(), as_json)
+
+
+def compare(a: str, b: str, as_json: bool = False, **options: Any) -> None:
+    """Say whether B is better than A, beyond noise.
+
+    example: lmlab compare dense moe"""
+    result = api.compare(a, b, **options)
+    from lmlab.lab.compare import describe
+
+    print(json.dumps(result) if as_json else describe(result, a, b))
+
+
+def size(as_json: bool = False, **options: Any) -> None:
+    """Count parameters, training FLOPs and cache bytes, or size a model for a budget.
+
+    example: lmlab size --layers 12 --width 768 --context 1024 --vocab 50257"""
+    if not options.keys() & {"budget", "tokens_per_parameter"}:
+        _show(api.size(**options), as_json)
+    elif options.keys() - {"tokens_per_parameter"} == {"budget"}:
+        _show(api.optimal_size(**options), as_json)
+    else:
+        raise LabError("--tokens-per-parameter needs --budget, which takes no model or shape")
+
+
+def export(model: str, path: str, extend: Any = None) -> None:
+    """Write Kneser-Ney as an ARPA file, or a transformer as a Hugging Face folder.
+
+    example: lmlab export kn6 kn6.arpa"""
+    api.load(model, extend).export(path)
+
+
+def parser() -> Parser:
+    root = Parser(prog="lmlab", description="A reproducible lab for small language models.")
+    commands = root.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(run: Callable[..., None], *shared: str) -> Callable[..., Any]:
+        summary, _, example = (run.__doc__ or "").partition("\n\n")
+        own = commands.add_parser(
+            run.__name__,
+            help=summary,
+            description=summary,
+            epilog=example.strip(),
+            argument_default=SUPPRESS,  # the defaults are the API's
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+        own.set_defaults(run=run)
+        if "model" in shared:
+            own.add_argument("model", metavar="MODEL", help=MODEL)
+            extend = "lengthen a RoPE model's context by none, linear, ntk or yarn, as in yarn:4"
+            own.add_argument(
+                "--extend", type=extension, metavar="METHOD:FACTOR[:BETA]", help=extend
+            )
+        if "encoding" in shared:
+            own.add_argument("--encoding", help="of the text (default utf-8)")
+        if "json" in shared:
+            own.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+        return own.add_argument
+
+    add = command(init, "encoding")
+    add("folder", metavar="DIR", help="a new or empty folder")
+    add("--text", nargs="+", metavar="PATH", help="files or folders (default: Tiny Shakespeare)")
+    add("--profile", choices=["default", "demo", "gpu"])
+
+    add = command(repro)
+    add("targets", nargs="*", metavar="STAGE", help="these and what they need (default: all)")
+    add("-j", "--jobs", type=int, help="stages at once (default: cores / runtime.threads)")
+
+    add = command(check)
+    add("--partial", action="store_true", help="check data/ for the stages that have run")
+
+    add = command(status)
+    add("--clean", action="store_true", help="first delete what was left behind")
+
+    add = command(sample, "model")
+    add("--prompt", help="text to continue")
+    add("--max-tokens", type=int, help="how many to add (default 500)")
+    add("--temperature", type=float, help="0 is greedy (default 1)")
+    add("--top-k", type=int, help="keep the k likeliest tokens")
+    add("--top-p", type=float, help="keep the fewest tokens whose mass reaches p")
+    add("--min-p", type=float, help="keep tokens with this share of the top probability")
+    add("--beams", type=int, help="search with this many beams in place of sampling")
+    add("--seed", type=int, help="default 0")
+    add("--no-cache", dest="cache", action="store_false", help="recompute the window each step")
+
+    add = command(score, "model", "encoding", "json")
+    add("file", metavar="FILE")
+    add("--tokens", metavar="OUT.parquet", help="write a row for each token")
+    add("--html", metavar="OUT.html", help="write a page that shades tokens by surprise")
+
+    add = command(compare, "encoding", "json")
+    for side in "ab":
+        add(side, metavar=side.upper(), help="NAME, or NAME@REVISION of git or a DVC experiment")
+    add("--text", metavar="FILE", help="score both on this file; they may then be folders")
+
+    add = command(size, "json")
+    add("model", nargs="?", metavar="MODEL", help="a network in params.yaml")
+    for flag in ("layers", "width", "context", "vocab", "heads", "kv-heads", "experts", "top-k"):
+        add(f"--{flag}", type=int, metavar="N", help="of a GPT-2-style shape")
+    add("--tokens", type=float, help="trained on (default: the model's, or 20 a parameter)")
+    add("--bits", type=int, help="of each cached number (default 32)")
+    add("--budget", type=float, metavar="FLOPS", help="give the compute-optimal size")
+    add("--tokens-per-parameter", type=float, metavar="N", help="for --budget (default 20)")
+
+    add = command(export, "model")
+    add("path", metavar="OUT", help="the file or folder to make")
+    return root
+
+
+def main() -> None:
+    options = vars(parser().parse_args())
+    with plain_errors():
+        options.pop("run")(**options)
+
+
+if __name__ == "__main__":
+    main()

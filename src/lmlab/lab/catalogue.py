@@ -1,0 +1,33 @@
+"""Finding a model by its name or its folder."""
+
+from pathlib import Path
+
+from lmlab.core.errors import LabError
+from lmlab.core.folders import MODELS
+from lmlab.core.params import Params, Runtime
+
+PARAMS = Path("params.yaml")
+
+
+def known_models() -> list[str]:
+    return Params().get("models", list[str]) if PARAMS.exists() else []
+
+
+def runtime() -> Runtime:
+    """The lab's, so that a score from the shell equals the pipeline's."""
+    return Params().get("runtime", Runtime) if PARAMS.exists() else Runtime()
+
+
+def unknown(model: str) -> LabError:
+    known = ", ".join(known_models()) or "none, as there is no params.yaml here"
+    return LabError(f"{model} is neither a model folder nor a known model (known: {known})")
+
+
+def model_folder(model: str | Path) -> Path:
+    if model in known_models():
+        if not (MODELS / model).is_dir():
+            raise LabError(f"{model} has not been built; run `dvc repro score@{model}`")
+        return MODELS / model
+    if not Path(model).is_dir():
+        raise unknown(str(model))
+    return Path(model)

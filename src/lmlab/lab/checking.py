@@ -1,0 +1,27 @@
+"""Checking the claims, against the report or against a partial run."""
+
+from lmlab.core.errors import LabError
+from lmlab.core.params import Params, lookup
+from lmlab.reporting import claims
+from lmlab.reporting.claims import Verdict
+
+# How many keys of a metric's path name the stage that measured it.
+STAGE_KEYS = {"corpus": 1, "studies": 3}
+
+
+def check(partial: bool = False) -> list[Verdict]:
+    """With `partial`, read the outputs under data/, and leave out claims of stages not yet run."""
+    if not partial:
+        return claims.check(claims.reported())
+    from lmlab.reporting.results import gather  # it imports pandas
+
+    results = gather(Params(), finished_only=True)
+
+    def has_run(path: str) -> bool:
+        keys = path.split(".")
+        return lookup(results, ".".join(keys[: STAGE_KEYS.get(keys[0], 2)])) is not None
+
+    verdicts = [v for v in claims.check(results) if all(map(has_run, v.claim.paths))]
+    if not verdicts:
+        raise LabError("no claim is about a stage that has run")
+    return verdicts

@@ -1,0 +1,134 @@
+"""Making a new, self-contained lab."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from pydoc_data.topics import topics
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import refuse_existing
+from lmlab.corpus.documents import CorpusConfig, list_files, pack
+
+PACKAGE = Path(__file__).resolve().parents[1]
+PROFILES = Path(__file__).parent / "profiles"
+# pyproject.toml puts the same files into a wheel, under lmlab/template.
+FILES = [
+    "dvc.yaml",
+    "params.yaml",
+    "claims.yaml",
+    "Makefile",
+    "pyproject.toml",
+    "constraints.txt",
+    "LICENSE",
+    ".dvcignore",
+    ".gitattributes",
+    ".gitignore",
+]
+PROJECT_ONLY = b"\n# For work on lmlab itself"  # a lab has no use for what follows this line
+README = """# A lab made by lmlab
+
+`make` installs what is needed and runs the pipeline; the report is then `reports/README.md`.
+All settings are in `params.yaml`. The stages run the copy of the source in `src/`, so edit it.
+"""
+
+
+def _overlay(base: Any, changes: Any) -> None:
+    """Merge in place, which keeps the comments. A key that ends in `!` replaces its mapping."""
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            _overlay(base[key], value)
+        else:
+            base[key.removesuffix("!")] = value
+
+
+def _write_params(path: Path, *changes: Any) -> None:
+    yaml = YAML()
+    yaml.width = 100
+    params = yaml.load(path)
+    for each in changes:
+        _overlay(params, each)
+    yaml.dump(params, path)
+
+
+def _copy_template(lab: Path) -> None:
+    template = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+    litter = shutil.ignore_patterns("__pycache__", "template")
+    shutil.copytree(PACKAGE, lab / "src/lmlab", ignore=litter)
+    shutil.copytree(template / "stages", lab / "stages", ignore=litter)
+    for name in FILES:
+        (lab / name).write_bytes((template / name).read_bytes().partition(PROJECT_ONLY)[0])
+    (lab / "README.md").write_text(README)
+    (lab / "text").mkdir()
+    (lab / "text/.gitkeep").touch()
+
+
+def _copy_texts(paths: Sequence[Path], folder: Path) -> None:
+    """Documents are read in order of name, so number them in the order given."""
+    for number, path in enumerate(paths, 1):
+        name = path.resolve().name.lstrip(".")
+        target = folder / (f"{number:0{len(str(len(paths)))}}-{name}" if len(paths) > 1 else name)
+        for file in list_files(path):
+            copy = target / file.relative_to(path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+
+
+def _run(folder: Path, *command: str) -> None:
+    # Git's variables would aim these commands at the repository that they were started from.
+    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    env = {key: value for key, value in os.environ.items() if key not in local}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise LabError(f"`{' '.join(command)}` failed: {' '.join(done.stderr.split())}")
+
+
+def _commit(folder: Path) -> None:
+    _run(folder, "git", "init", "--initial-branch=main")
+    _run(folder, sys.executable, "-m", "dvc", "init")
+    _run(folder, sys.executable, "-m", "dvc", "config", "core.analytics", "false")
+    for key, default in (("user.name", "lmlab"), ("user.email", "lmlab@localhost")):
+        try:
+            _run(folder, "git", "config", key)
+        except LabError:  # neither this commit nor `dvc exp run` works without one
+            _run(folder, "git", "config", key, default)
+    _run(folder, "git", "add", "--all")
+    _run(folder, "git", "commit", "--message=Start a lab")
+
+
+def init(
+    folder: str | Path,
+    text: Sequence[str | Path] = (),
+    profile: str = "default",
+    encoding: str = "utf-8",
+) -> None:
+    """Make a lab in `folder`, which must be new or empty."""
+    folder, paths = Path(folder), [Path(path) for path in text]
+    if profile != "default" and not (PROFILES / f"{profile}.yaml").exists():
+        raise LabError(f"profile must be default, demo or gpu (got {profile!r})")
+    refuse_existing(folder)
+    if paths:  # fail now, on the user's own file names
+        pack([file for path in paths for file in list_files(path)], CorpusConfig(encoding=encoding))
+    with TemporaryDirectory() as scratch:
+        lab = Path(scratch)
+        _copy_template(lab)
+        _copy_texts(paths, lab / "text")
+        if profile == "demo" and not paths:
+            (lab / "text/python.txt").write_text("".join(dict.fromkeys(topics.values())), "utf-8")
+        changes = [YAML().load(PROFILES / f"{profile}.yaml")] if profile != "default" else []
+        if paths or profile == "demo":
+            own = {"path": "text", "url": None, "sha256": None, "encoding": encoding}
+            changes.append({"corpus": own})
+        if changes:
+            _write_params(lab / "params.yaml", *changes)
+        _commit(lab)
+        # Entry by entry, since the folder may be the shell's working directory.
+        folder.mkdir(parents=True, exist_ok=True)
+        for entry in lab.iterdir():
+            shutil.move(entry, folder)

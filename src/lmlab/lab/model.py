@@ -1,0 +1,129 @@
+"""A trained model, as users handle it."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.core.folders import Stored
+from lmlab.core.params import Runtime, parse
+from lmlab.core.protocol import Tokens
+from lmlab.corpus.documents import check_size
+from lmlab.corpus.read import read_blocks
+from lmlab.export.arpa import write_arpa
+from lmlab.inference.loading import build, extended
+from lmlab.lab import catalogue
+from lmlab.ngram.model import NgramModel
+from lmlab.sampling.filters import Sampler
+from lmlab.sampling.generation import as_text, generate
+from lmlab.scoring.page import shaded
+from lmlab.scoring.tables import Columns, Score, token_rows, total, written
+from lmlab.scoring.windows import sliding
+from lmlab.tokenizers.tokens import decode, encode, primed
+
+File = str | Path
+
+
+class Model:
+    """`raw` follows `lmlab.core.protocol.LanguageModel`; `config` is the folder's config.json."""
+
+    def __init__(self, stored: Stored, runtime: Runtime, name: str) -> None:
+        self.stored, self.config, self.name = stored, stored.config, name
+        self.raw = build(stored, runtime)
+
+    def encode(self, text: str) -> list[int]:
+        return encode(self.raw.tokenizer, text).tolist()
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        return decode(self.raw.tokenizer, tokens)
+
+    def stream(
+        self,
+        prompt: str = "",
+        max_tokens: int = 500,
+        *,
+        seed: int = 0,
+        cache: bool = True,
+        **sampler: Any,
+    ) -> Iterator[str]:
+        """What follows `prompt`, as it is written. See `Sampler` for the other arguments."""
+        how = parse(Sampler, sampler, "")
+        count, seed = (
+            parse(NonNegativeInt, max_tokens, "max_tokens"),
+            parse(NonNegativeInt, seed, "seed"),
+        )
+        prompts = np.array([[self.raw.primer, *self.encode(prompt)]])
+        rows = generate(self.raw, prompts, count, how, seed, cache)
+        return as_text(self.raw.tokenizer, (row[0] for row in rows))
+
+    def sample(self, prompt: str = "", max_tokens: int = 500, **options: Any) -> str:
+        """`stream`, all at once."""
+        return "".join(self.stream(prompt, max_tokens, **options))
+
+    def score(
+        self,
+        file: File,
+        *,
+        encoding: str = "utf-8",
+        tokens: File | None = None,
+        html: File | None = None,
+    ) -> Score:
+        """The loss on a text file; also as a Parquet table of `tokens` and as an `html` page."""
+        paths = [Path(path).resolve() for path in (file, tokens, html) if path]
+        if len(set(paths)) < len(paths):
+            raise LabError("the text, the table and the page must be different files")
+        check_size([Path(file)])
+        text = self._primed(read_blocks(Path(file), encoding))
+        predictions = sliding(self.raw, text)
+        if html:
+            title = f"{Path(file).name} under {self.name}"
+            predictions = shaded(predictions, self.raw.tokenizer, text, Path(html), title)
+        rows = token_rows(self.raw.tokenizer, predictions, text)
+        return total(self.raw.tokenizer, written(rows, Path(tokens)) if tokens else rows)
+
+    def score_text(self, text: str) -> Score:
+        return total(self.raw.tokenizer, self.rows([text]))
+
+    def rows(self, blocks: Iterable[str]) -> Iterator[Columns]:
+        """The per-token table of a text, in parts."""
+        text = self._primed(blocks)
+        return token_rows(self.raw.tokenizer, sliding(self.raw, text), text)
+
+    def export(self, path: File) -> None:
+        """Kneser-Ney as an ARPA file; a transformer as a Hugging Face folder."""
+        if self.config["kind"] == "network":
+            from lmlab.export.huggingface import write_huggingface  # it imports torch
+
+            write_huggingface(self.stored, Path(path))
+        elif not isinstance(self.raw, NgramModel):
+            raise LabError("a mixture has no equivalent to export to; export its members")
+        elif "kneser-ney" not in (smoothing := self.config["params"]["smoothing"]):
+            raise LabError(f"smoothing: {smoothing} cannot be exported; only Kneser-Ney can")
+        elif Path(path).exists():
+            raise LabError(f"{path} already exists")
+        else:
+            write_arpa(self.raw, Path(path))
+
+    def _primed(self, blocks: Iterable[str]) -> Tokens:
+        tokens = primed(self.raw.tokenizer, self.raw.primer, blocks)
+        if len(tokens) == 1:
+            raise LabError("the text is empty")
+        return tokens
+
+
+def load(model: File, extend: Json | None = None) -> Model:
+    """A model of the lab in this folder, or any model folder.
+
+    `extend` lengthens a RoPE model's context: `{"method": "yarn", "factor": 4}`.
+    """
+    folder = catalogue.model_folder(model)
+    stored = extended(Stored.read(folder), extend)
+    try:
+        return Model(stored, catalogue.runtime(), folder.resolve().name)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        reason = " ".join(f"{error!r}".split())[:200]
+        raise LabError(f"the files of {folder} do not make a model: {reason}") from error

@@ -1,0 +1,100 @@
+"""What a network would hold and cost, without allocating it."""
+
+import math
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from lmlab.analysis.scaling import CHINCHILLA
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.core.params import Config, Params, parse
+from lmlab.corpus.split import hold_out
+from lmlab.lab import catalogue
+from lmlab.nets.families import AnyNet
+from lmlab.nets.network import NetConfig, Network
+from lmlab.nets.size import measure
+from lmlab.tokenizers.tokens import TOKENIZERS, Dataset
+from lmlab.training.settings import network_config
+
+TOKENS_PER_PARAMETER = 20.0  # the rule of thumb from Hoffmann et al. (2022)
+
+
+class Costing(Config):
+    vocab: PositiveInt | None = None
+    tokens: PositiveFloat | None = None
+    bits: PositiveInt = 32  # of each cached number
+
+
+class Shape(Config):
+    """A GPT-2-style transformer."""
+
+    layers: int = Field(ge=1, le=1000)
+    width: PositiveInt
+    context: PositiveInt
+    heads: PositiveInt = 1
+    kv_heads: PositiveInt | None = None
+    experts: Annotated[int, Field(ge=1, le=1024)] | None = None
+    top_k: PositiveInt = 2
+
+    def net(self) -> NetConfig:
+        fields = self.model_dump(include={"layers", "width", "context"})
+        fields["attention"] = self.model_dump(include={"heads", "kv_heads"})
+        if self.experts:
+            fields["moe"] = {"experts": self.experts, "top_k": self.top_k, "renormalise": False}
+        return parse(AnyNet, fields | {"family": "transformer", "tie": True}, "")
+
+
+def _configured(model: str, costing: Costing) -> tuple[NetConfig, int, int, int]:
+    """The net, its vocabulary, its training tokens and the length of its training windows."""
+    if model not in catalogue.known_models():
+        raise catalogue.unknown(model)
+    if model not in (params := Params()).names("networks"):
+        raise LabError(f"{model} is not a network; its size is in reports/results.json")
+    config = network_config(params, model)
+    train, net = config.train, config.net
+    length = min(train.length or net.context, net.context)
+    if (TOKENIZERS / config.tokenizer).exists():
+        data = Dataset.open(config.tokenizer)
+        text = len(hold_out(data.train, train.hold_out)[0])
+        length = min(length, text - 1)
+        tokens = train.step_count(text, length) * train.batch * length
+        return net, costing.vocab or len(data.tokenizer.pieces), tokens, length
+    if not costing.vocab:
+        raise LabError(f"give --vocab, or run `dvc repro tokenize@{config.tokenizer}` first")
+    return net, costing.vocab, (train.steps or 0) * train.batch * length, length
+
+
+def size(model: str | None = None, **options: Any) -> Json:
+    """Of a network in params.yaml, or of a `Shape`. Either takes the options of `Costing`."""
+    shape = {key: options.pop(key) for key in list(options) if key not in Costing.model_fields}
+    costing: Costing = parse(Costing, options, "")
+    if model and shape:
+        raise LabError(f"{', '.join(shape)} cannot be combined with a model's name")
+    if model:
+        config, vocab, tokens, length = _configured(model, costing)
+    else:
+        config, vocab = parse(Shape, shape, "").net(), parse(PositiveInt, costing.vocab, "vocab")
+        tokens, length = 0, config.context
+    with torch.device("meta"):  # shapes without storage
+        net = Network(config, vocab)
+    tokens = int(
+        costing.tokens or tokens or TOKENS_PER_PARAMETER * measure(net, 0, length)["active"]
+    )
+    return measure(net, tokens, length) | {
+        "cache_bytes": config.cache_numbers() * costing.bits // 8
+    }
+
+
+def optimal_size(budget: float, tokens_per_parameter: float = TOKENS_PER_PARAMETER) -> Json:
+    """How to spend `budget = 6 N D` FLOPs, and the loss that Hoffmann et al.'s law gives it."""
+    ratio = parse(PositiveFloat, tokens_per_parameter, "tokens_per_parameter")
+    if not 1 <= budget < math.inf:
+        raise LabError(f"budget must be a finite number of FLOPs, at least 1 (got {budget})")
+    n = math.sqrt(budget / (6 * ratio))
+    return {
+        "parameters": round(n),
+        "tokens": round(ratio * n),
+        "loss": float(CHINCHILLA.loss(n, ratio * n)),
+    }

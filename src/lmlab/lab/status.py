@@ -1,0 +1,66 @@
+"""Whether the committed results still follow from the code and the params."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dvc.exceptions import DvcException
+from dvc.repo import Repo
+from dvc.utils.serialize import modify_yaml
+
+from lmlab.core.errors import LabError
+from lmlab.core.params import read_yaml
+
+LOCK = Path("dvc.lock")
+
+
+@contextmanager
+def open_repo() -> Iterator[Any]:
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    try:
+        with Repo() as repo:
+            yield repo
+    except DvcException as error:
+        raise LabError(" ".join(f"{error} {error.__cause__ or ''}".split())) from None
+
+
+def _is_stale(stage: Any) -> bool:
+    """Cached data may be absent, as in a fresh clone; what git holds may not."""
+    committed = (Path(out.fs_path) for out in stage.outs if not out.use_cache)
+    code = (Path(dep.fs_path) for dep in stage.deps if not dep.def_path.startswith("data"))
+    return stage.changed(allow_missing=True) or not all(p.exists() for p in [*committed, *code])
+
+
+def _leftovers(stages: list[Any]) -> tuple[list[str], list[Path]]:
+    """The lock entries and the files of stages that no longer exist."""
+    names, outputs = {s.name for s in stages}, {Path(o.def_path) for s in stages for o in s.outs}
+    lock = read_yaml(LOCK)["stages"] if LOCK.exists() else {}
+    gone = [name for name in lock if name not in names]
+    made = {Path(out["path"]) for name in gone for out in lock[name].get("outs", [])}
+    return gone, sorted(path for path in made - outputs if path.exists())
+
+
+def problems() -> list[str]:
+    """Stale stages, and what removed stages have left behind."""
+    with open_repo() as repo, repo.lock:
+        stale = [f"stale: {stage.name}" for stage in repo.index.stages if _is_stale(stage)]
+        entries, paths = _leftovers(repo.index.stages)
+    left = [*(f"{name} in {LOCK}" for name in entries), *paths]
+    return stale + [f"left behind: {each}" for each in left]
+
+
+def clean() -> None:
+    """Delete what removed stages have left behind. DVC's cache keeps its copies."""
+    with open_repo() as repo, repo.lock:
+        entries, paths = _leftovers(repo.index.stages)
+        for path in paths:
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+        if entries:
+            with modify_yaml(LOCK) as lock:
+                for name in entries:
+                    del lock["stages"][name]

@@ -1,0 +1,25 @@
+import shutil
+
+import labs
+import pytest
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A lab that has run and is committed. Tests that use it share one worker."""
+    folder = tmp_path_factory.mktemp("labs") / "my lab"
+    fast = {"net": {"width": 16, "bigrams": 64, "context": 512}, "train": {"length": 256}}
+    study = {"factors": [1, 2], "methods": {"yarn": {"method": "yarn"}}}
+    labs.create(
+        folder,
+        ["kn6", "dense", "moe", "fast"],
+        recipes={"fast": fast},
+        studies={"extension": {"dense": study}},
+    )
+    labs.run(folder, "dvc repro && git add --all && git commit --quiet --message Results")
+    return folder
+
+
+@pytest.fixture
+def lab(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "copy")

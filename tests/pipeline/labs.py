@@ -1,0 +1,86 @@
+"""Real labs for the tests, small enough to run in seconds."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import tiny
+from ruamel.yaml import YAML
+
+from lmlab import api
+from lmlab.core.params import merge, read_yaml
+
+ENV = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")}
+ENV["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+ENV["DVC_NO_ANALYTICS"] = "1"
+DEFAULT = read_yaml(tiny.ROOT / "params.yaml")
+NET = {"layers": 1, "width": 16, "context": 16, "attention": {"heads": 2}}
+TRAIN = {"steps": 30, "passes": None, "batch": 8, "evaluations": 2}
+
+
+def create(folder, models, text=tiny.TEXT[:30_000], **params):
+    """A lab with these of the default models, shrunk, and with no studies unless given."""
+    source = folder.with_name(f"{folder.name} text.txt")
+    source.write_bytes(text.encode())
+    api.init(folder, [source])
+    base = {key: read_yaml(folder / "params.yaml")[key] for key in ("corpus", "split", "recipes")}
+    base |= {
+        block: {n: e for n, e in DEFAULT[block].items() if n in models}
+        for block in ("ngrams", "networks")
+    }
+    used = {
+        entry["tokenizer"] for block in ("ngrams", "networks") for entry in base[block].values()
+    }
+    base["tokenizers"] = {name: DEFAULT["tokenizers"][name] for name in sorted(used)}
+    small = {"net": NET, "train": TRAIN}
+    base = merge(base, {"models": models, "runtime": {"threads": 1}, "recipes": {"modern": small}})
+    write_params(folder, merge(base, params))
+    (folder / "claims.yaml").write_text(
+        "claims: [{name: Counting helps, source: test, metric: models.kn6.bpc, max: 4}]"
+    )
+    return folder
+
+
+def write_params(folder, params):
+    YAML().dump(json.loads(json.dumps(params)), folder / "params.yaml")
+
+
+def set_params(folder, **changes):
+    write_params(folder, merge(read_yaml(folder / "params.yaml"), changes))
+
+
+def append(path, text="\n# an edit\n"):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def start(folder, command, **env):
+    """In a process group of its own, as a shell would start it."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(
+        ["bash", "-ec", command], cwd=folder, env=ENV | env, process_group=0, **pipes
+    )
+
+
+def run(folder, command, fails=False, **env):
+    process = start(folder, command, **env)
+    output = process.communicate(timeout=600)[0]
+    assert bool(process.returncode) == fails, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def ran(output):
+    return set(re.findall(r"Running stage '(.*)':", output))
+
+
+def stale(folder):
+    return set(re.findall("stale: (.*)", run(folder, "lmlab status", fails=True)))
+
+
+def contents(folder, *parts):
+    files = (file for part in parts for file in (folder / part).rglob("*") if file.is_file())
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}

@@ -1,0 +1,80 @@
+"""Every kind of stage, called in this process on an awkward text, down to the report."""
+
+import html
+import re
+import sys
+from graphlib import TopologicalSorter
+from importlib import import_module
+from pathlib import Path
+
+import labs
+import pytest
+import tiny
+from markdown_it import MarkdownIt
+
+from lmlab import api
+from lmlab.core.files import read_json
+from lmlab.core.params import Params
+from lmlab.lab.status import open_repo
+from lmlab.reporting import markdown
+
+AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp; {{ d }} ${e}\n"
+
+
+def run_every_stage(monkeypatch, lab):
+    monkeypatch.chdir(lab)
+    monkeypatch.setattr(sys, "path", [str(tiny.ROOT), *sys.path])
+    monkeypatch.setattr(import_module("stages"), "STARTED", float("inf"))
+    with open_repo() as repo:
+        order = TopologicalSorter(repo.index.graph).static_order()
+        commands = [stage.cmd.split()[2:] for stage in order if stage.name != "validate"]
+    for script, *arguments in commands:
+        import_module(script).main(Params(), *arguments)
+    return Path("reports/README.md").read_text("utf-8")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("length", [5_000, 45_000])
+def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, length):
+    text = "".join(tiny.TEXT[n : n + 100] + AWKWARD for n in range(0, length * 6 // 10, 100))
+    parts = [text[: length // 2], text[length // 2 :], text[: length // 2]]
+    for number, part in enumerate(parts):
+        Path(f"part {number}.txt").write_bytes(part.encode())
+    api.init("lab", sorted(Path().glob("part*")), "demo")
+    short = {"train": {"steps": 30}}
+    labs.set_params(
+        tmp_path / "lab",
+        runtime={"threads": 1},
+        recipes=dict.fromkeys(["modern", "early", "narrow", "best"], short),
+        networks={"char-small": short},
+        studies={"collapse": {"clusters": {"steps": 10}}},
+    )
+    report = run_every_stage(monkeypatch, tmp_path / "lab")
+
+    results, page = (
+        read_json(Path("reports/results.json")),
+        MarkdownIt("js-default", {"html": True}).render(report),
+    )
+    assert "Exact duplicates dropped: 1" in report and "<script>" not in page
+    assert {Path("reports", name) for name in re.findall('<img src="(.*?)"', page)} == set(
+        Path("reports/figures").iterdir()
+    )
+    assert page.count("<table>") == report.count("\n|---|") + report.count("\n|--:|")
+    assert not re.search(r"\b(nan|None|inf)\b", re.sub(r"(?s)<pre>.*?</pre>", "", page))
+    assert ("`calibration@char-small`: it needs" in report) == (length == 5_000)
+    assert ("No law was fitted" in report) == (length == 5_000)
+    for name, metrics in read_json(Path("reports/metrics.json")).items():
+        assert metrics["bpc"] == pytest.approx(
+            api.load(name).score_text(Path("data/splits/valid.txt").read_text("utf-8")).bpc
+        )
+        assert api.load(name).decode([results["models"][name]["primer"]]) == "\0"
+    assert {verdict.outcome for verdict in api.check()} == {"holds", "not applicable"}
+    assert len(api.check(partial=True)) < len(api.check())
+
+
+def test_users_text_stays_text_in_markdown():
+    render = MarkdownIt("js-default", {"html": True}).render
+    table = render(f"| a |\n|---|\n| {markdown.literal(AWKWARD)} |")
+    assert html.unescape(re.search("<td>(.*)</td>", table)[1]) == AWKWARD.replace("\n", "\\n")
+    assert set(re.findall(r"<(\w+)", table)) == {"table", "thead", "tbody", "tr", "th", "td"}
+    assert render(markdown.fenced("```\n# no heading")).count("<pre>") == 1

@@ -1,0 +1,98 @@
+"""What DVC reruns, and what it does not."""
+
+import labs
+import pytest
+
+pytestmark = pytest.mark.xdist_group("finished")
+ALWAYS = {"validate", "results", "report"}
+
+
+def test_a_second_run_does_nothing(lab):
+    assert not labs.ran(labs.run(lab, "dvc repro && lmlab status && lmlab check"))
+
+
+def test_a_forced_run_gives_the_same_bytes_whatever_the_thread_variable_says(lab, finished):
+    command = "dvc repro --force --single-item tokenize@bpe1024 train@moe score@moe results report"
+    assert "train@moe" in labs.ran(labs.run(lab, command, OMP_NUM_THREADS="4"))
+    assert labs.contents(lab, "data", "reports") == labs.contents(finished, "data", "reports")
+
+
+def test_one_models_param_reruns_that_model_and_what_follows(lab):
+    labs.set_params(lab, networks={"dense": {"train": {"seed": 5}}})
+    own = {"train@dense", "score@dense", "extension@dense"}
+    assert labs.ran(labs.run(lab, "dvc repro")) == ALWAYS | own
+
+
+def test_figures_counts_samplers_and_extensions_retrain_no_network(lab):
+    for file in (
+        "reporting/figures/style",
+        "ngram/counts",
+        "inference/extension",
+        "sampling/filters",
+    ):
+        labs.append(lab / f"src/lmlab/{file}.py")
+    ran = labs.ran(labs.run(lab, "dvc repro"))
+    assert {"report", "count@kn6", "extension@dense"} <= ran
+    assert not [stage for stage in ran if stage.startswith("train@")]
+
+
+def test_edited_code_text_and_reports_are_stale(lab):
+    labs.append(lab / "src/lmlab/nets/transformer/mlp.py")
+    labs.append(next((lab / "text").glob("*.txt")))
+    (lab / "reports/README.md").unlink()
+    stale = labs.stale(lab)
+    assert {"corpus", "train@dense", "report"} <= stale and "count@kn6" not in stale
+
+
+def test_a_bad_param_stops_everything_before_any_training(lab):
+    labs.set_params(lab, recipes={"modern": {"train": {"seed": 1}}, "fast": {"net": {"widht": 8}}})
+    output = labs.run(lab, "dvc repro", fails=True)
+    assert "net.widht is not a known setting" in output and labs.ran(output) == {"validate"}
+
+
+def test_a_removed_model_leaves_the_report_and_its_leftovers_are_named(lab):
+    params = labs.read_yaml(lab / "params.yaml")
+    params["models"].remove("moe")
+    del params["networks"]["moe"], params["studies"]
+    labs.write_params(lab, params)
+    assert labs.ran(labs.run(lab, "dvc repro")) == ALWAYS
+    assert "`moe`" not in (lab / "reports/README.md").read_text()
+    assert "moe" not in (lab / "reports/metrics.json").read_text()
+    output = labs.run(lab, "lmlab status", fails=True)
+    for leftover in ("train@moe in dvc.lock", "data/models/moe", "reports/curves/moe.csv"):
+        assert f"left behind: {leftover}" in output
+    labs.run(lab, "lmlab status --clean")
+    assert not (lab / "data/models/moe").exists()
+
+
+def test_a_model_keeps_its_own_tokenizer(lab):
+    before = labs.run(lab, "lmlab sample fast --max-tokens 30")
+    labs.set_params(lab, tokenizers={"bpe1024": {"vocab_size": 300}})
+    labs.run(lab, "dvc repro --quiet tokenize@bpe1024")
+    assert labs.run(lab, "lmlab sample fast --max-tokens 30") == before
+
+
+def test_a_clone_verifies_without_data_and_pulls_every_result(lab, tmp_path):
+    labs.run(lab, "dvc remote add -d store ../store && dvc push && git commit -qam Remote")
+    labs.run(tmp_path, "git clone --quiet copy clone")
+    clone = tmp_path / "clone"
+    labs.run(clone, "lmlab status && lmlab check")
+    labs.append(clone / "src/lmlab/training/loop.py")
+    assert "train@dense" in labs.stale(clone)
+    assert not labs.ran(labs.run(clone, "git checkout src && dvc pull && dvc repro"))
+    assert labs.contents(clone, "data") == labs.contents(lab, "data")
+
+
+def test_a_queued_experiment_runs_its_own_copy_of_the_code(lab):
+    smoothing = lab / "src/lmlab/ngram/smoothing.py"
+    labs.append(smoothing, "\ndef discounts(counts, modified):\n    return [0.01] * 3, False\n")
+    labs.run(lab, "dvc exp run --queue --name greedy score@kn6 && git checkout src")
+    labs.run(lab, "dvc queue start && dvc queue logs --follow greedy; dvc exp run --run-all")
+    assert "kn6@greedy is worse than kn6" in labs.run(lab, "lmlab compare kn6 kn6@greedy")
+
+
+def test_scores_of_different_texts_are_not_compared(lab):
+    labs.set_params(lab, split={"train_share": 0.8})
+    labs.run(lab, "dvc repro score@kn6")
+    assert "different texts" in labs.run(lab, "lmlab compare kn6@HEAD kn6", fails=True)
+    assert "nowhere" in labs.run(lab, "lmlab compare kn6@nowhere kn6", fails=True)

@@ -1,0 +1,134 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tiny
+
+from lmlab import api, cli
+
+LMLAB = [sys.executable, "-m", "lmlab.cli"]
+COMMANDS = ["init", "repro", "check", "status", "sample", "score", "compare", "size", "export"]
+
+
+@pytest.fixture
+def lmlab(monkeypatch, capfd):
+    """Run a command among two model folders and a text; give its exit status and its output."""
+    tiny.stored_network().write(Path("net"))
+    tiny.stored_ngram(tiny.dataset("abc" * 99, tiny.LETTERS)).write(Path("kn"))
+    Path("text").write_text("abc" * 99)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["lmlab", *shlex.split(command)])
+        try:
+            cli.main()
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capfd.readouterr()
+        return (1, out, status) if isinstance(status, str) else (status, out, err)
+
+    return run
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_that_parses(lmlab, command):
+    status, out, _ = lmlab(f"{command} --help")
+    example = shlex.split(out.partition("example: lmlab ")[2])
+    assert status == 0 and cli.parser().parse_args(example).run.__name__ == command
+
+
+def test_sample(lmlab):
+    assert lmlab("sample kn --prompt ab --max-tokens 5 --temperature 0") == (0, "abcabca\n", "")
+    assert lmlab("sample kn --max-tokens 4 --beams 2 --no-cache") == (0, "abca\n", "")
+    assert lmlab("sample kn --max-tokens 0 --beams 2") == (0, "\n", "")
+    assert (
+        lmlab("sample net --seed 3 --max-tokens 50")[1]
+        == api.load("net").sample("", 50, seed=3) + "\n"
+    )
+
+
+def test_score(lmlab):
+    result = json.loads(lmlab("score net text --json")[1])
+    assert {"bpc", "bits", "characters", "bytes", "tokens", "perplexity"} <= set(result)
+    assert result["bpc"] == api.load("net").score_text("abc" * 99).bpc
+
+
+def test_compare_on_a_text(lmlab):
+    assert (
+        "kn is better than net, beyond the text's noise" in lmlab("compare net kn --text text")[1]
+    )
+    assert "within the text's noise" in lmlab("compare net net --text text")[1]
+
+
+def cut(path):
+    Path(path).write_bytes(Path(path).read_bytes()[:-20])
+
+
+def replace(path, old, new):
+    Path(path).write_text(Path(path).read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("damage", "command", "message"),
+    [
+        (None, "sample ghost", "ghost is neither"),
+        (lambda: Path("params.yaml").write_text("models: [a, b]"), "sample c", "known: a, b"),
+        (lambda: Path("params.yaml").write_text("models: [a]"), "sample a", "dvc repro score@a"),
+        (lambda: cut("net/model.safetensors"), "sample net", "model.safetensors is damaged"),
+        (lambda: cut("net/config.json"), "sample net", "config.json is damaged"),
+        (Path("net/tokenizer.json").unlink, "sample net", "tokenizer.json"),
+        (Path("net/model.safetensors").unlink, "sample net", "model.safetensors"),
+        (lambda: replace("net/config.json", '"format": 1', '"format": 2'), "sample net", "upgrade"),
+        (
+            lambda: replace("net/config.json", '"width": 16', '"width": 8'),
+            "sample net",
+            "do not make",
+        ),
+        (None, "sample net --top-p 1.5", "top_p"),
+        (None, "sample net --temperature nan", "temperature"),
+        (None, "sample net --max-tokens -1", "max_tokens"),
+        (None, "sample net --seed -1", "seed"),
+        (None, "sample net --top-k x", "--top-k"),
+        (None, "sample net --beams 2 --top-k 3", "beams excludes"),
+        (None, "sample net --prompt abé", "'é'"),
+        (None, "sample net --extend yarn:2", "needs net.positions: rope"),
+        (None, "score net ghost.txt", "ghost.txt"),
+        (lambda: Path("text").write_text(""), "score net text", "empty"),
+        (None, "score net text --html text", "different files"),
+        (None, "compare net kn", "--text"),
+        (None, "size --layers 2", "width is missing"),
+        (None, "size --budget 0", "budget"),
+        (None, "check", "run `dvc repro`"),
+        (None, "init net", "already exists"),
+        (None, "init new --text text", "the minimum is 5,000"),
+        (None, "init new --text ghost", "ghost does not exist"),
+    ],
+)
+def test_bad_input_gives_one_line(lmlab, damage, command, message):
+    if damage:
+        damage()
+    before = sorted(Path().rglob("*"))
+    status, out, err = lmlab(command)
+    assert status and not out and message in err and len(err.splitlines()) == 1
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_a_closed_pipe_ends_quietly(lmlab):
+    command = [*LMLAB, "sample", "kn", "--max-tokens", "100000000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert len(process.stdout.read(5)) == 5
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("command", ["--help", "check", "sample kn", "score kn text"])
+def test_torch_is_imported_only_for_networks(lmlab, command):
+    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    imports = subprocess.run(
+        [*LMLAB, *command.split()], env=env, capture_output=True, text=True
+    ).stderr
+    assert "lmlab.api" in imports and "torch" not in imports

@@ -1,0 +1,97 @@
+from pathlib import Path
+
+import kenlm
+import numpy as np
+import pytest
+import tiny
+import torch
+import transformers
+
+from lmlab import api
+from lmlab.core.errors import LabError
+from lmlab.tokenizers.bpe import BYTE_NAMES
+from lmlab.tokenizers.bpe_training import train_bpe
+from lmlab.tokenizers.characters import CharacterTokenizer
+
+TEXT = tiny.TEXT[:6000]
+BPE = train_bpe([TEXT], 300)
+LLAMA = tiny.ROPE | {"mlp": {"activation": "swiglu"}, "width": 32}
+
+
+def exported(stored, extend=None):
+    stored.write(Path("model"))
+    model = api.load("model", extend)
+    model.export("out")
+    return model
+
+
+@pytest.mark.parametrize("tokenizer", [BPE, CharacterTokenizer(tiny.TEXT)], ids=["bpe", "char"])
+@pytest.mark.parametrize(("kind", "order"), [("kneser-ney", 2), ("modified-kneser-ney", 6)])
+def test_kenlm_scores_the_arpa_file_as_we_do(tokenizer, kind, order):
+    model = exported(tiny.stored_ngram(tiny.dataset("~@" + TEXT, tokenizer), kind, order))
+    text = "~@" + TEXT[:50] + TEXT[-50:] + tiny.TEXT[8000:9000]
+    pieces = (tokenizer.pieces[token] for token in [model.raw.primer, *model.encode(text)])
+    words = " ".join("".join(BYTE_NAMES[byte] for byte in piece) for piece in pieces)
+    theirs = [score for score, *_ in kenlm.Model("out").full_scores(words, bos=False, eos=False)]
+    ours = np.concatenate([part["bits"] for part in model.rows([text])])
+    np.testing.assert_allclose(np.divide(theirs[1:], -np.log10(2)), ours, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("net", "extend", "architecture"),
+    [
+        ({"tie": True}, None, "GPT2"),
+        ({"bias": False, "mlp": {"activation": "relu2", "ratio": 2}}, None, "GPT2"),
+        (LLAMA, None, "Llama"),
+        (
+            LLAMA | {"bias": True, "tie": True, "attention": {"heads": 4, "kv_heads": 2}},
+            None,
+            "Llama",
+        ),
+        (LLAMA, {"method": "linear", "factor": 4}, "Llama"),
+        (LLAMA, {"method": "ntk", "factor": 4}, "Llama"),
+        (LLAMA, {"method": "yarn", "factor": 4}, "Llama"),
+        (LLAMA | {"context": 128}, {"method": "yarn", "factor": 2, "beta": 4}, "Llama"),
+        (LLAMA | {"moe": {"experts": 4}}, None, "Mixtral"),
+        (LLAMA | {"moe": {"experts": 4}}, {"method": "yarn", "factor": 2}, "Mixtral"),
+    ],
+)
+def test_transformers_gives_the_same_logits(net, extend, architecture):
+    model = exported(tiny.stored_network(net, BPE), extend)
+    theirs = transformers.AutoModelForCausalLM.from_pretrained("out")
+    tokens = transformers.AutoTokenizer.from_pretrained("out").encode(TEXT)
+    assert type(theirs).__name__.startswith(architecture) and tokens == model.encode(TEXT)
+    tokens = torch.tensor([tokens[: model.raw.context]])
+    torch.testing.assert_close(
+        theirs(tokens).logits, model.raw.net(tokens).logits[:, :, 0], atol=1e-4, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("rope", "attention.qk_norm"),
+        ("alibi", "positions: alibi"),
+        ("mla", "attention.latent"),
+        ("hybrid", "mixers.1: recurrent"),
+        ("conv", "conv"),
+        ("copying", "copying"),
+        ("moe", "mlp.activation"),
+        ("moe-full", "moe"),
+        ("lstm", "family: lstm"),
+        ("mixture", "mixture"),
+        ("unigram", "smoothing: add-one"),
+    ],
+)
+def test_what_has_no_equivalent_is_refused_by_name(name, fault):
+    with pytest.raises(LabError, match=fault):
+        exported(tiny.every_model()[name])
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", ["learned", "kn"])
+def test_nothing_is_overwritten(name):
+    Path("out").write_text("mine")
+    with pytest.raises(LabError, match="already exists"):
+        exported(tiny.every_model()[name])
+    assert Path("out").read_text() == "mine"

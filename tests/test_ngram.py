@@ -1,0 +1,94 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import tiny
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmlab.ngram.smoothing import discounts
+from lmlab.scoring.windows import sliding, token_bits
+from lmlab.tokenizers.bpe_training import train_bpe
+
+
+def textbook(train, size, order, modified):
+    """Interpolated Kneser-Ney, from dictionaries."""
+
+    def grams(n):
+        return Counter(tuple(train[i : i + n]) for i in range(len(train) - n + 1))
+
+    counts = {n: Counter(gram[1:] for gram in grams(n + 1)) for n in range(1, order)}
+    counts[order] = grams(order)
+
+    def discount(n, count):
+        of = Counter(counts[n].values())
+        if not modified:
+            return of[1] / (of[1] + 2 * of[2]) if of[1] else 0.5
+        if of[1] and of[2] and of[3]:
+            y = of[1] / (of[1] + 2 * of[2])
+            three = [
+                1 - 2 * y * of[2] / of[1],
+                2 - 3 * y * of[3] / of[2],
+                3 - 4 * y * of[4] / of[3],
+            ]
+            if min(three) > 0:
+                return three[min(count, 3) - 1]
+        return 0.5 * min(count, 3)
+
+    def distribution(history):
+        p = np.full(size, 1 / size)
+        for n in range(1, min(order, len(history) + 1) + 1):
+            context = tuple(history[len(history) - n + 1 :])
+            if after := {gram[-1]: c for gram, c in counts[n].items() if gram[:-1] == context}:
+                total = sum(after.values())
+                p *= sum(discount(n, c) for c in after.values()) / total
+                for token, c in after.items():
+                    p[token] += (c - discount(n, c)) / total
+        return p
+
+    return distribution
+
+
+def assert_as_textbook(data, order, modified):
+    kind = "modified-kneser-ney" if modified else "kneser-ney"
+    valid = data.valid.tolist()
+    oracle = textbook(data.train.tolist(), len(data.tokenizer.pieces), order, modified)
+    found = tiny.model(tiny.stored_ngram(data, kind, order)).predict(data.valid[None])[0]
+    np.testing.assert_allclose(
+        np.exp(found), [oracle(valid[: i + 1]) for i in range(len(valid))], rtol=1e-4
+    )
+
+
+@given(
+    st.text("abc", min_size=8, max_size=150),
+    st.text("abcd", max_size=12),
+    st.integers(1, 6),
+    st.booleans(),
+)
+def test_against_dictionaries(train, other, order, modified):
+    assert_as_textbook(tiny.dataset(train, tiny.LETTERS, train[:8] + other), order, modified)
+
+
+@pytest.mark.parametrize("order", [7, 8, 15])
+def test_orders_whose_contexts_overflow_64_bits(order):
+    text = tiny.TEXT[:600] + tiny.TEXT[100:400]
+    assert_as_textbook(
+        tiny.dataset(text, train_bpe([text], 400), text[90:200] + "zq" + text[:60]), order, False
+    )
+
+
+@pytest.mark.parametrize("kind", ["kneser-ney", "modified-kneser-ney"])
+def test_undefined_discounts_fall_back_and_unseen_symbols_stay_possible(kind):
+    data = tiny.dataset("ab" * 50, tiny.LETTERS, "abfab")
+    stored = tiny.stored_ngram(data, kind, 2)
+    model = tiny.model(stored)
+    assert np.isfinite(token_bits(sliding(model, data.valid), data.valid)).all()
+    np.testing.assert_allclose(np.exp(model.predict(data.valid[None])).sum(-1), 1, rtol=1e-6)
+    assert bool(stored.config["fallback_orders"]) == (kind != "kneser-ney")
+    assert discounts(np.array([49, 50]), modified=False) == ([0.5] * 3, True)
+
+
+def test_add_one():
+    data = tiny.dataset("aab")  # after the newline that primes it
+    p = np.exp(tiny.model(tiny.stored_ngram(data, "add-one", 1)).predict(data.train[None]))
+    np.testing.assert_allclose(p[0, 0], [2 / 7, 3 / 7, 2 / 7], rtol=1e-6)

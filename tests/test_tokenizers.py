@@ -1,0 +1,92 @@
+import json
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+import regex
+import tiny
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmlab.core.errors import LabError
+from lmlab.tokenizers.bpe import CHUNK, chunks_of
+from lmlab.tokenizers.bpe_training import train_bpe
+from lmlab.tokenizers.building import from_json
+from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.tokenizers.tokens import decode, encode
+
+AWKWARD = "aab \n\t\r\x00\x1c\x85\u00a0\u2003.'1٣½é\u0301中文🐕\u200d\ufe0f"
+TEXTS = st.text("aab \n", max_size=80) | st.text(AWKWARD, max_size=80)
+TRAINED = train_bpe([tiny.TEXT[:20_000] + (AWKWARD + " aaaaa  ") * 50], 700)
+
+
+def hugging_face(tokenizer):
+    return tokenizers.Tokenizer.from_str(json.dumps(tokenizer.to_json()))
+
+
+def recounting_bpe(text, merges):
+    """The definition: count every pair afresh, and let the first met win a tie."""
+    words = [[bytes([b]) for b in chunk.encode()] for chunk in regex.findall(CHUNK, text)]
+    learned = []
+    while len(learned) < merges and (counts := Counter(p for w in words for p in pairwise(w))):
+        pair = max(counts, key=counts.get)
+        learned.append(b"".join(pair))
+        for word in words:
+            i = 0
+            while i < len(word) - 1:
+                if (word[i], word[i + 1]) == pair:
+                    word[i : i + 2] = [learned[-1]]
+                i += 1
+    return learned, [piece for word in words for piece in word]
+
+
+def test_the_worked_example():
+    assert train_bpe(["low low low lower lowest"], 259).pieces[256:] == [b"lo", b"low", b" low"]
+
+
+def test_chunks():
+    chunks = [c for some in chunks_of(["It's 12  cafe\u0301s?! 中文\0\0"]) for c in some]
+    assert chunks == ["It", "'", "s", " 12", "  ", "cafe\u0301s", "?!", " 中文", "\0", "\0"]
+
+
+@given(TEXTS | st.just(tiny.TEXT[:3000]), st.integers(0, 60))
+def test_training_and_encoding_follow_the_definition(text, merges):
+    tokenizer, (learned, pieces) = train_bpe([text], 256 + merges), recounting_bpe(text, merges)
+    assert tokenizer.pieces[256:] == learned
+    assert [tokenizer.pieces[token] for token in encode(tokenizer, text)] == pieces
+
+
+@given(TEXTS | st.just(tiny.TEXT[20_000:40_000]))
+def test_hugging_face_gives_the_same_ids_and_text(text):
+    for tokenizer in (TRAINED, CharacterTokenizer(text)):
+        ids, theirs = encode(tokenizer, text).tolist(), hugging_face(tokenizer)
+        assert theirs.encode(text).ids == ids
+        assert theirs.decode(ids) == decode(tokenizer, ids) == text
+
+
+@given(st.lists(TEXTS, max_size=5))
+def test_it_does_not_matter_where_blocks_are_cut(blocks):
+    in_blocks = [token for tokens in TRAINED.encode(blocks) for token in tokens]
+    assert in_blocks == encode(TRAINED, "".join(blocks)).tolist()
+
+
+def test_a_run_longer_than_any_chunk():
+    text = "a" * 70_001 + " " * 70_000
+    assert encode(TRAINED, text).tolist() == hugging_face(TRAINED).encode(text).ids
+
+
+def test_stored_tokenizers_come_back():
+    for tokenizer in (TRAINED, CharacterTokenizer(AWKWARD)):
+        assert from_json(json.loads(json.dumps(tokenizer.to_json()))).pieces == tokenizer.pieces
+
+
+def test_unseen_characters_round_trip_or_are_named():
+    bpe = train_bpe(["a cafe face"], 300)
+    assert decode(bpe, encode(bpe, "a café!")) == "a café!"
+    with pytest.raises(LabError, match=r"'é' \(U\+00E9\), met on line 2 at offset 7"):
+        list(CharacterTokenizer("a cafe face").encode(["a\na ", "café!"]))
+
+
+def test_pairs_run_out():
+    assert train_bpe(["abab"], 1000).pieces[256:] == [b"ab", b"abab"]

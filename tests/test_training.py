@@ -1,0 +1,200 @@
+import copy
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmlab.core.errors import LabError
+from lmlab.nets.network import Network
+from lmlab.training import batches, step
+from lmlab.training.batches import Batches
+from lmlab.training.fitting import fit
+from lmlab.training.optimizers import Muon
+from lmlab.training.resume import Checkpoint
+from lmlab.training.schedules import Schedule
+from lmlab.training.step import Stepper
+
+DATA = tiny.dataset(tiny.TEXT[:9000], valid=tiny.TEXT[9000:10_000])
+STATEFUL = {"dropout": 0.2, "moe": {"experts": 4, "bias_step": 0.01}}
+
+
+def weights(fitted):
+    return b"".join(array.tobytes() for array in fitted.model.arrays.values())
+
+
+def test_steps_equal_torchs_adamw_on_one_cycle():
+    optimizer = {"rate": 0.01, "weight_decay": 0.1, "betas": [0.9, 0.95]}
+    schedule = {"kind": "one-cycle", "warmup": 0.25}
+    config = tiny.config(
+        {"bias": False}, optimizer=optimizer, schedule=schedule, clip=0.3, z_loss=0.01
+    )
+    ours = Network(config.net, 8)
+    theirs, stepper = copy.deepcopy(ours), Stepper(ours, config.train, torch.float32)
+    adamw = torch.optim.AdamW(theirs.parameters(), betas=(0.9, 0.95), weight_decay=0.1)
+    cycle = torch.optim.lr_scheduler.OneCycleLR(adamw, 0.01, total_steps=20, pct_start=0.25)
+    for number, batch in enumerate(torch.randint(8, (20, 4, 25))):
+        stepper(batch, *config.train.schedule.at(number, 20))
+        logits = theirs(batch[:, :-1]).logits.reshape(-1, 8)
+        loss = torch.nn.functional.cross_entropy(logits, batch[:, 1:].flatten())
+        (loss + 0.01 * logits.logsumexp(1).square().mean()).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.3)
+        adamw.step()
+        adamw.zero_grad()
+        cycle.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
+def test_muon_against_torchs(shape):
+    torch.manual_seed(0)
+    ours = [torch.randn(shape) for _ in range(2)]
+    theirs = [matrix.clone() for matrix in ours]
+    muon, oracle = Muon(ours, 0.1, 0.3, 0.9, torch.float32), torch.optim.Muon(theirs, 0.1, 0.3, 0.9)
+    for _ in range(5):
+        for a, b in zip(ours, theirs, strict=True):
+            a.grad = b.grad = torch.randn(shape)
+        muon.step(torch.ones(()), None)
+        oracle.step()
+    torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0)  # torch's rounds to bf16
+
+
+@pytest.mark.parametrize(
+    ("kind", "rates"),
+    [
+        ("constant", [0.5, 1, 1, 1, 1, 1, 1, 1]),
+        ("cosine", [0.5, 1, 1, 0.933, 0.75, 0.5, 0.25, 0.067]),
+        ("wsd", [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]),
+    ],
+)
+def test_schedules(kind, rates):
+    schedule = Schedule(kind=kind, warmup=0.25, decay=0.5)
+    assert [schedule.at(n, 8)[0] for n in range(8)] == pytest.approx(rates, abs=1e-3)
+
+
+@given(st.integers(2, 300), st.integers(1, 40), st.booleans())
+def test_windows_are_whole_and_a_pass_repeats_nothing(length, context, shuffled):
+    source = Batches(np.arange(length), 1, context, shuffled, seed=0)
+    for first in (0, source.per_pass):
+        windows = np.concatenate([source[first + n] for n in range(source.per_pass)])
+        assert (np.diff(windows) == 1).all() and windows.shape[1] == min(context + 1, length)
+        if shuffled:
+            assert len(np.unique(windows[:, 1:])) == windows[:, 1:].size > length - 2 * context - 1
+
+
+def test_budgets():
+    assert tiny.config(steps=None, passes=2).train.step_count(1000, 10) == 50
+    assert tiny.config(steps=30, passes=2).train.step_count(1000, 10) == 30
+    assert tiny.config(steps=None, passes=1, taper=0.5).train.step_count(10_000, 10) == 2500
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("name", ["rope", "moe", "fast", "mla", "hybrid", "lstm"])
+def test_networks_learn_and_do_so_repeatably(name, precision):
+    config = tiny.config(tiny.NETS[name], steps=30, optimizer={"kind": "muon", "rate": 0.02})
+    runtime = tiny.RUNTIME.model_copy(update={"precision": precision})
+    first, second = fit(DATA, config, runtime), fit(DATA, config, runtime)
+    assert first.record["last_bits"] * np.log(2) < first.record["first_loss"] - 1
+    assert weights(first) == weights(second)
+
+
+def interrupt_at(monkeypatch, number):
+    asked, real = [], Batches.__getitem__
+
+    def spy(self, n):
+        asked.append(n)
+        if n == number:
+            raise KeyboardInterrupt
+        return real(self, n)
+
+    monkeypatch.setattr(batches.Batches, "__getitem__", spy)
+    return asked
+
+
+@pytest.fixture
+def interrupted(monkeypatch):
+    """A run stopped after 10 of its 20 steps."""
+    monkeypatch.setenv("LMLAB_CHECKPOINT_SECONDS", "0")
+    config = tiny.config(STATEFUL, optimizer={"kind": "muon"}, evaluations=4, snapshots=[0.2])
+    checkpoint = Checkpoint("test", config, tiny.RUNTIME, DATA)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, 10)
+        fit(DATA, config, tiny.RUNTIME, checkpoint)
+    return config, checkpoint
+
+
+def test_ten_and_ten_steps_equal_twenty(interrupted, monkeypatch):
+    config, checkpoint = interrupted
+    unbroken = fit(DATA, config, tiny.RUNTIME)
+    interrupt_at(monkeypatch, 5)  # which a resumed run does not come back to
+    resumed = fit(DATA, config, tiny.RUNTIME, checkpoint)
+    assert weights(resumed) == weights(unbroken) and resumed.record == unbroken.record
+    np.testing.assert_equal(resumed.snapshots[4].arrays, unbroken.snapshots[4].arrays)
+
+
+def test_torn_and_foreign_checkpoints_are_passed_over(interrupted):
+    config, checkpoint = interrupted
+    other_text = tiny.dataset(tiny.TEXT[1:9000], DATA.tokenizer, tiny.TEXT[9000:10_000])
+    assert Checkpoint("test", config, tiny.RUNTIME, DATA).read()[0]["step"] == 10
+    assert Checkpoint("test", tiny.config(STATEFUL), tiny.RUNTIME, DATA).read() is None
+    assert Checkpoint("test", config, tiny.RUNTIME, other_text).read() is None
+    whole = checkpoint.path.read_bytes()
+    for torn in (b"", whole[:-9], whole[:-900] + b"\1" * 900):
+        checkpoint.path.write_bytes(torn)
+        assert checkpoint.read() is None
+
+
+def wreck(monkeypatch, calls, factor):
+    """Blow up the weights after these calls of the stepper, as a bad batch would."""
+    count, real = iter(range(1000)), Stepper.__call__
+
+    def call(self, *arguments):
+        result = real(self, *arguments)
+        if next(count) in calls:
+            self.net.head.output.weight.data *= factor
+        return result
+
+    monkeypatch.setattr(step.Stepper, "__call__", call)
+
+
+@pytest.mark.parametrize("factor", [300, np.nan])
+@pytest.mark.parametrize("call", [21, 24])
+def test_a_spike_is_rolled_back_and_its_batches_skipped(monkeypatch, factor, call):
+    config = tiny.config(steps=100, rollbacks=2, optimizer={"rate": 0.01})
+    calm = fit(DATA, config, tiny.RUNTIME).record
+    wreck(monkeypatch, [call], factor)
+    asked = interrupt_at(monkeypatch, None)
+    record = fit(DATA, config, tiny.RUNTIME).record
+    assert not calm["spikes"]
+    assert [(s["step"], s["rolled_back"]) for s in record["spikes"]] == [(call + 2, True)]
+    assert record["last_bits"] == pytest.approx(calm["last_bits"], abs=0.4)
+    assert asked[1:] == list(range(max(asked) + 1)) and max(asked) >= 104
+    assert [point["step"] for point in record["curve"]] == list(range(5, 101, 5))
+
+
+def test_rollbacks_are_bounded_and_nan_is_an_error(monkeypatch):
+    wreck(monkeypatch, range(21, 1000), np.nan)
+    with pytest.raises(LabError, match="loss is not finite by step"):
+        fit(DATA, tiny.config(steps=100, rollbacks=2), tiny.RUNTIME)
+
+
+def test_a_first_loss_far_from_uniform_is_refused():
+    with pytest.raises(LabError, match="far from ln"):
+        fit(DATA, tiny.config({"tie": True, "embedding_std": 1.0}), tiny.RUNTIME)
+
+
+def test_early_stopping_keeps_the_best_step_and_never_looks_at_validation_text():
+    text = tiny.random_text(600)
+    train = {"steps": 400, "evaluations": 40, "hold_out": 0.2, "optimizer": {"rate": 0.02}}
+    stopped, other = (
+        fit(tiny.dataset(text, tiny.LETTERS, valid), tiny.config(patience=3, **train), tiny.RUNTIME)
+        for valid in (text, "abc" * 50)
+    )
+    kept = stopped.record["kept_step"]
+    assert stopped.record["steps"] == kept + 30 < 400 and weights(stopped) == weights(other)
+    whole = fit(
+        tiny.dataset(text, tiny.LETTERS), tiny.config(snapshots=[kept / 400], **train), tiny.RUNTIME
+    )
+    np.testing.assert_equal(stopped.model.arrays, whole.snapshots[kept].arrays)

@@ -1,0 +1,106 @@
+"""Small texts and models for the tests."""
+
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
+import torch
+
+from lmlab.core.folders import Stored
+from lmlab.core.params import Runtime, merge, parse
+from lmlab.inference.loading import build, extended
+from lmlab.inference.mixture import MixtureConfig, combine
+from lmlab.nets.network import Network
+from lmlab.nets.size import measure
+from lmlab.ngram import smoothing
+from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.tokenizers.tokens import Dataset, primed
+from lmlab.training.settings import NetworkConfig
+
+ROOT = Path(__file__).resolve().parents[1]
+TEXT = "".join(dict.fromkeys(topics.values()))
+RUNTIME = Runtime(threads=1, device="cpu", precision="fp32")
+LETTERS = CharacterTokenizer("\0abcdef")
+
+BASE = {"family": "transformer", "layers": 2, "width": 16, "context": 24, "attention": {"heads": 2}}
+ROPE = {"positions": "rope", "norm": "rms", "bias": False}
+COPYING = {"lengths": [1, 2, 4], "matches": 2, "key_size": 4}
+NETS = {
+    "learned": {"tie": True, "dropout": 0.5, "init": "gpt2"},
+    "sinusoidal": {"positions": "sinusoidal", "mlp": {"activation": "swiglu", "dropout": 0.5}},
+    "rope": ROPE | {"attention": {"qk_norm": True}, "mlp": {"activation": "relu2"}},
+    "alibi": {"positions": "alibi", "edge_dropout": 0.5, "input_dropout": 0.5},
+    "moe": ROPE | {"moe": {"experts": 4}},
+    "moe-full": {"moe": {"experts": 4, "shared": 1, "capacity": 0.5, "bias_step": 0.01}},
+    "gqa": ROPE | {"attention": {"heads": 4, "kv_heads": 2}},
+    "mla": ROPE | {"attention": {"latent": 6, "qk_norm": True}},
+    "sliding": ROPE | {"mixers": ["sliding", "full"], "attention": {"window": 3}},
+    "sliding-alibi": {"positions": "alibi", "mixers": ["sliding"], "attention": {"window": 5}},
+    "hybrid": ROPE | {"mixers": ["full", "recurrent"]},
+    "conv": ROPE | {"conv": 3},
+    "copying": {"copying": COPYING},
+    "fast": {"mixers": ["none"], "conv": 3, "bigrams": 32, "copying": {"matches": 3}},
+    "mos": {"softmaxes": 3, "tie": True, "copying": COPYING},
+    "documents": ROPE
+    | {"within_documents": True, "layers": 3, "mixers": ["full", "recurrent", "sliding"]}
+    | {"attention": {"window": 4}},
+    "window": {"family": "window", "window": 3, "hidden": 12, "width": 8, "context": 24},
+    "lstm": {"family": "lstm", "layers": 2, "hidden": 12, "width": 8, "context": 24},
+}
+
+
+def dataset(text, tokenizer=None, valid=None):
+    tokenizer = tokenizer or CharacterTokenizer(text + (valid or ""))
+    newline = tokenizer.pieces.index(b"\n")
+    return Dataset(tokenizer, *(primed(tokenizer, newline, [t]) for t in (text, valid or text)))
+
+
+def random_text(length, seed=0):
+    return "".join(np.random.default_rng(seed).choice(list("abcdef"), length))
+
+
+def config(net=None, **train):
+    net = net if net and "family" in net else merge(BASE, net or {})
+    train = {"steps": 20, "batch": 4} | train
+    return parse(NetworkConfig, {"tokenizer": "char", "net": net, "train": train}, "")
+
+
+def stored_network(net=None, tokenizer=LETTERS, seed=0):
+    """With every weight random, so that no path through the network is switched off."""
+    settings = config(net)
+    torch.manual_seed(seed)
+    network = Network(settings.net, len(tokenizer.pieces))
+    arrays = {k: (v + 0.2 * torch.randn_like(v)).numpy() for k, v in network.state_dict().items()}
+    arrays |= {
+        k: 0 * v
+        for k, v in arrays.items()
+        if "router.bias" in k and not net["moe"].get("bias_step")
+    }
+    about = {"kind": "network", "primer": tokenizer.pieces.index(b"\n")}
+    about |= {"params": settings.model_dump(), "size": measure(network, 0, 1)}
+    return Stored(about, arrays, tokenizer.to_json())
+
+
+def stored_ngram(data, kind="kneser-ney", order=3):
+    return smoothing.fit(data, smoothing.NgramConfig(tokenizer="char", smoothing=kind, order=order))
+
+
+def model(stored):
+    return build(stored, RUNTIME)
+
+
+def every_model():
+    """One of each kind, all over LETTERS."""
+    data = dataset(random_text(300), LETTERS)
+    stored = {name: stored_network(net) for name, net in NETS.items()}
+    for method in ("none", "linear", "ntk", "yarn"):
+        short = stored_network(ROPE | {"context": 12})
+        stored[f"extended-{method}"] = extended(short, {"method": method, "factor": 2})
+    stored["uniform"] = stored_ngram(data, "uniform", 1)
+    stored["unigram"] = stored_ngram(data, "add-one", 1)
+    stored["kn"] = stored_ngram(data)
+    stored["kn-long"] = stored_ngram(data, "modified-kneser-ney", 23)
+    pair = MixtureConfig(members=["a", "b"])
+    stored["mixture"] = combine([stored["copying"], stored["kn"]], [0.7, 0.3], pair)
+    stored["nested"] = combine([stored["lstm"], stored["mixture"]], [0.4, 0.6], pair)
+    return stored
