@@ -1,5 +1,5 @@
-# A stage reruns when one of its params or deps changes. Deps list all the code that it imports,
-# and no more: tests/pipeline/test_graph.py holds them to that.
+# A stage reruns when one of its params or deps changes. Deps list all the code that it imports:
+# tests/pipeline/test_graph.py holds them to that.
 
 # Empty defaults, so that any of these blocks can be deleted from params.yaml.
 vars:
@@ -23,7 +23,8 @@ stages:
   corpus:
     cmd: python -m stages.corpus
     params: [corpus]
-    deps: ["${corpus.path}", stages/__init__.py, stages/corpus.py, src/lmlab/core, src/lmlab/corpus]
+    deps: ["${corpus.path}", stages/__init__.py, stages/corpus.py, src/lmlab/core,
+      src/lmlab/corpus]
     outs: [data/raw]
 
   split:
@@ -37,8 +38,8 @@ stages:
     do:
       cmd: python -m stages.tokenize ${key}
       params: ["tokenizers.${key}"]
-      deps: [data/splits, stages/__init__.py, stages/tokenize.py, src/lmlab/core, src/lmlab/corpus,
-        src/lmlab/tokenizers]
+      deps: [data/splits, stages/__init__.py, stages/tokenize.py, src/lmlab/core,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers]
       outs: ["data/tokenizers/${key}"]
 
   count:
@@ -47,7 +48,7 @@ stages:
       cmd: python -m stages.count ${key}
       params: ["ngrams.${key}"]
       deps: ["data/tokenizers/${item.tokenizer}", stages/__init__.py, stages/count.py,
-        src/lmlab/core, src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram]
+        src/lmlab/core, src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram]
       outs: ["data/models/${key}"]
 
   train:
@@ -56,7 +57,8 @@ stages:
       cmd: python -m stages.train ${key}
       params: ["networks.${key}", "recipes.${item.recipe}", runtime]
       deps: ["data/tokenizers/${item.tokenizer}", stages/__init__.py, stages/train.py,
-        src/lmlab/core, src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training]
+        src/lmlab/core, src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/nets,
+        src/lmlab/training]
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
         - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}
@@ -67,8 +69,9 @@ stages:
       cmd: python -m stages.mix ${key}
       params: ["mixtures.${key}", runtime]
       deps: ["data/models/${item.members[0]}", "data/models/${item.members[1]}", data/splits,
-        stages/__init__.py, stages/mix.py, src/lmlab/core, src/lmlab/corpus, src/lmlab/tokenizers,
-        src/lmlab/ngram, src/lmlab/nets, src/lmlab/inference, src/lmlab/scoring]
+        stages/__init__.py, stages/mix.py, src/lmlab/core, src/lmlab/corpus/parts.py,
+        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/inference,
+        src/lmlab/scoring]
       outs: ["data/models/${key}"]
 
   score:
@@ -77,8 +80,8 @@ stages:
       cmd: python -m stages.score ${item}
       params: [runtime]
       deps: ["data/models/${item}", data/splits, stages/__init__.py, stages/score.py,
-        src/lmlab/core, src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/inference, src/lmlab/scoring]
+        src/lmlab/core, src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram,
+        src/lmlab/nets, src/lmlab/inference, src/lmlab/scoring]
       outs: ["data/scores/${item}"]
 
   vocabulary:
@@ -86,8 +89,9 @@ stages:
     do:
       cmd: python -m stages.study vocabulary ${key}
       params: ["studies.vocabulary.${key}", runtime]
-      deps: [data/splits, stages/__init__.py, stages/study.py, src/lmlab/core, src/lmlab/corpus,
-        src/lmlab/tokenizers, src/lmlab/studies/job.py, src/lmlab/studies/vocabulary.py]
+      deps: [data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/studies/job.py,
+        src/lmlab/studies/vocabulary.py]
       outs: ["data/studies/vocabulary/${key}"]
 
   orders:
@@ -96,7 +100,7 @@ stages:
       cmd: python -m stages.study orders ${key}
       params: ["studies.orders.${key}", runtime]
       deps: ["data/tokenizers/${key}", stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
         src/lmlab/inference, src/lmlab/scoring, src/lmlab/studies/job.py,
         src/lmlab/studies/orders.py]
       outs: ["data/studies/orders/${key}"]
@@ -107,7 +111,7 @@ stages:
       cmd: python -m stages.study position ${key}
       params: ["studies.position.${key}", runtime]
       deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
         src/lmlab/inference, src/lmlab/scoring, src/lmlab/analysis/position.py,
         src/lmlab/studies/job.py, src/lmlab/studies/position.py, src/lmlab/studies/subject.py]
       outs: ["data/studies/position/${key}"]
@@ -118,7 +122,7 @@ stages:
       cmd: python -m stages.study calibration ${key}
       params: ["studies.calibration.${key}", runtime]
       deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
         src/lmlab/inference, src/lmlab/scoring, src/lmlab/analysis/calibration.py,
         src/lmlab/studies/job.py, src/lmlab/studies/calibration.py, src/lmlab/studies/subject.py]
       outs: ["data/studies/calibration/${key}"]
@@ -129,7 +133,7 @@ stages:
       cmd: python -m stages.study routing ${key}
       params: ["studies.routing.${key}", runtime]
       deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
         src/lmlab/inference, src/lmlab/scoring, src/lmlab/analysis/routing.py,
         src/lmlab/studies/job.py, src/lmlab/studies/routing.py, src/lmlab/studies/subject.py]
       outs: ["data/studies/routing/${key}"]
@@ -158,7 +162,7 @@ stages:
       cmd: python -m stages.study extension ${key}
       params: ["studies.extension.${key}", runtime]
       deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
         src/lmlab/inference, src/lmlab/scoring, src/lmlab/training, src/lmlab/analysis/position.py,
         src/lmlab/studies/job.py, src/lmlab/studies/extension.py, src/lmlab/studies/subject.py]
       outs: ["data/studies/extension/${key}"]
@@ -169,7 +173,7 @@ stages:
       cmd: python -m stages.study needle ${key}
       params: ["studies.needle.${key}", runtime]
       deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
         src/lmlab/inference, src/lmlab/scoring, src/lmlab/studies/job.py,
         src/lmlab/studies/needle.py, src/lmlab/studies/subject.py]
       outs: ["data/studies/needle/${key}"]
@@ -180,7 +184,7 @@ stages:
       cmd: python -m stages.study rank ${key}
       params: ["studies.rank.${key}", runtime]
       deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
         src/lmlab/inference, src/lmlab/scoring, src/lmlab/studies/job.py, src/lmlab/studies/rank.py,
         src/lmlab/studies/subject.py]
       outs: ["data/studies/rank/${key}"]
@@ -191,9 +195,10 @@ stages:
       cmd: python -m stages.study decoding ${key}
       params: ["studies.decoding.${key}", runtime]
       deps: ["data/models/${key}", data/splits, "data/training/${key}", stages/__init__.py,
-        stages/study.py, src/lmlab/core, src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram,
-        src/lmlab/nets, src/lmlab/inference, src/lmlab/sampling, src/lmlab/analysis/words.py,
-        src/lmlab/studies/job.py, src/lmlab/studies/decoding.py, src/lmlab/studies/subject.py]
+        stages/study.py, src/lmlab/core, src/lmlab/corpus/parts.py, src/lmlab/tokenizers,
+        src/lmlab/ngram, src/lmlab/nets, src/lmlab/inference, src/lmlab/sampling,
+        src/lmlab/analysis/words.py, src/lmlab/studies/job.py, src/lmlab/studies/decoding.py,
+        src/lmlab/studies/subject.py]
       outs: ["data/studies/decoding/${key}"]
 
   sweep:
@@ -201,15 +206,16 @@ stages:
     do:
       cmd: python -m stages.sweep ${key}
       params: ["sweeps.${key}", "recipes.${item.recipe}", runtime]
-      deps: [data/tokenizers, stages/__init__.py, stages/sweep.py, src/lmlab/core, src/lmlab/corpus,
-        src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training, src/lmlab/inference/network.py,
-        src/lmlab/inference/extension.py, src/lmlab/scoring, src/lmlab/studies/sweep.py]
+      deps: [data/tokenizers, stages/__init__.py, stages/sweep.py, src/lmlab/core,
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training,
+        src/lmlab/inference/network.py, src/lmlab/inference/extension.py, src/lmlab/scoring,
+        src/lmlab/studies/sweep.py]
       outs: ["data/sweeps/${key}"]
 
   results:
     cmd: python -m stages.results
     params: [params.yaml: ]
-    deps: [data, stages/__init__.py, stages/results.py, src/lmlab/core, src/lmlab/corpus,
+    deps: [data, stages/__init__.py, stages/results.py, src/lmlab/core, src/lmlab/corpus/parts.py,
       src/lmlab/analysis, src/lmlab/reporting/results.py]
     metrics:
       - reports/metrics.json: {cache: false}

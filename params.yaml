@@ -17,7 +17,7 @@ runtime: {threads: 2, device: auto, precision: auto}
 tokenizers:
   char: {kind: char}
   bpe512: {kind: bpe, vocab_size: 512}
-  bpe1024: {kind: bpe, vocab_size: 1024}
+  bpe1024: {kind: bpe, vocab_size: 1024, min_count: 10}
   bpe4096: {kind: bpe, vocab_size: 4096}
 
 # What gets scored: every name under ngrams, networks and mixtures.
@@ -121,8 +121,8 @@ recipes:
       attention: {heads: 4, qk_norm: true}
       mlp: {activation: relu2, ratio: 4}
     train:
-      steps: 1000
-      passes: 2.1
+      steps: 800
+      passes: 1.7
       taper: 0.4
       batch: 16
       optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.02, head_rate: 0.01, betas: [0.8, 0.95]}
@@ -132,8 +132,8 @@ recipes:
   early:
     net: {context: 128, init: zero, embedding_std: 1.0}
     train:
-      steps: 1000
-      passes: 2.1
+      steps: 800
+      passes: 1.7
       taper: 0.4
       batch: 16
       optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.03, head_rate: 0.003, betas: [0.8, 0.95]}
@@ -163,21 +163,21 @@ recipes:
       width: 96
       context: 8192
       mixers: [none]
-      positions: alibi
+      positions: none
       bias: false
       init: zero
       embedding_std: 0.3
       conv: 3
       bigrams: 32768
-      copying: {lengths: [1, 2, 3], matches: 3}
+      copying: {lengths: [1, 2, 3, 6], matches: 2}
       mlp: {activation: relu2, ratio: 2}
     train:
       steps: 2000
-      passes: 0.55
-      taper: 0.35
+      passes: 0.52
+      taper: 0.42
       batch: 1
       length: 2048
-      optimizer: {kind: adamw, rate: 0.07, matrix_rate: 0.01, head_rate: 0.012, betas: [0.5, 0.99]}
+      optimizer: {kind: adamw, rate: 0.04, matrix_rate: 0.01, head_rate: 0.012, betas: [0.5, 0.99]}
       schedule: {kind: wsd, warmup: 0.05, decay: 0.7}
   best:
     net:
@@ -198,7 +198,8 @@ recipes:
       mlp: {activation: relu2, ratio: 3}
     train:
       steps: 1800
-      passes: 18
+      passes: 16.8
+      taper: 0.08
       batch: 1
       length: 4096
       optimizer:
@@ -285,20 +286,22 @@ sweeps:
       no-bigrams: {net: {bigrams: 0}}
       no-conv: {net: {conv: 0}}
       none: {net: {copying: null, bigrams: 0, conv: 0}}
+  # On a tenth of the text, where as many passes as `best` makes are cheap.
   dropout:
-    recipe: fast
+    recipe: best
     tokenizer: bpe1024
-    net: {bigrams: 0, mlp: {ratio: 4}}
-    train: {steps: 1200, passes: 6, taper: 0, optimizer: {rate: 0.03}}
+    net: {layers: 2}
+    train: {steps: 200, hold_out: 0.9, evaluations: 0}
     variants:
-      none: {}
-      input: {net: {input_dropout: 0.05}}
-      input-and-edge: {net: {input_dropout: 0.05, edge_dropout: 0.1}}
+      all: {}
+      reseeded: {train: {seed: 1}}
+      no-input-dropout: {net: {input_dropout: 0}}
+      no-dropout: {net: {input_dropout: 0, edge_dropout: 0}}
   balancing:
     recipe: modern
     tokenizer: char
     net: {layers: 2, width: 64, context: 64, attention: {heads: 2}, moe: {balance_loss: 0}}
-    train: {steps: 400, evaluations: 0}
+    train: {steps: 300, evaluations: 0}
     variants:
       unbalanced: {}
       reseeded: {train: {seed: 1}}

@@ -1,27 +1,28 @@
 """Download the corpus, or read the user's files, into one text."""
 
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import write_json, write_text
+from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.params import Params
-from lmlab.core.stage import refuse_edited, run
+from lmlab.core.stage import run, watching
 from lmlab.corpus.documents import CorpusConfig, list_files, pack
 from lmlab.corpus.download import fetch
 
 
 def main(params: Params) -> None:
     config: CorpusConfig = params.get("corpus", CorpusConfig)
-    files = list_files(Path(config.path))
-    if files and config.url:
-        raise LabError(f"{config.path} holds text and corpus.url is set; set corpus.url to null")
-    with TemporaryDirectory() as folder:
-        fetched = [fetch(config.url, config.sha256 or "", Path(folder))] if config.url else []
-        text, about = pack(files or fetched, config)
-    refuse_edited(files)
-    write_text(Path("data/raw/corpus.txt"), text)
-    write_json(Path("data/raw/summary.json"), about)
+    with atomic_folder(Path("data/raw")) as out, watching(lambda: list_files(Path(config.path))):
+        files = list_files(Path(config.path))
+        if files and config.url:
+            raise LabError(f"{config.path} holds text and corpus.url is set; set it to null")
+        with TemporaryDirectory() as folder:
+            fetched = [fetch(config.url, config.sha256 or "", Path(folder))] if config.url else []
+            text, about = pack(files or fetched, config)
+        (out / "corpus.txt").write_bytes(text)
+        write_json(out / "summary.json", about | {"sha256": sha256(text).hexdigest()})
 
 
 if __name__ == "__main__":

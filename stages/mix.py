@@ -5,8 +5,7 @@ import numpy as np
 from lmlab.core.folders import MODELS, Stored
 from lmlab.core.params import Params, Runtime
 from lmlab.core.stage import run
-from lmlab.corpus.read import stored_blocks
-from lmlab.corpus.split import TRAIN, hold_out
+from lmlab.corpus.parts import TRAIN, hold_out, stored_blocks
 from lmlab.inference.loading import build
 from lmlab.inference.mixture import MixtureConfig, combine, fit_weights, shared_slice
 from lmlab.scoring.windows import sliding, token_bits

@@ -4,18 +4,18 @@ from pathlib import Path
 
 from lmlab.core.files import atomic_folder, write_text
 from lmlab.core.params import Params
-from lmlab.core.stage import refuse_edited, run
+from lmlab.core.stage import run, watching
 from lmlab.reporting.claims import CLAIMS, check, reported
 from lmlab.reporting.report import TEMPLATES, draw, render
 
 
 def main(params: Params) -> None:
-    results = reported()
-    verdicts = check(results)
-    with atomic_folder(Path("reports/figures")) as folder:
-        draw(results, folder)
-    write_text(Path("reports/README.md"), render(results, verdicts))
-    refuse_edited([CLAIMS, *TEMPLATES.iterdir()])
+    with watching(lambda: [CLAIMS, *TEMPLATES.iterdir()]):
+        results = reported()
+        page = render(results, check(results))
+        with atomic_folder(Path("reports/figures")) as folder:
+            draw(results, folder)
+        write_text(Path("reports/README.md"), page)
 
 
 if __name__ == "__main__":

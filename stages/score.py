@@ -6,8 +6,7 @@ from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import MODELS, SCORES, Stored
 from lmlab.core.params import Params, Runtime
 from lmlab.core.stage import run
-from lmlab.corpus.read import stored_blocks
-from lmlab.corpus.split import VALID
+from lmlab.corpus.parts import VALID, stored_blocks
 from lmlab.inference.loading import build
 from lmlab.scoring.tables import token_rows, total, written
 from lmlab.scoring.windows import cache_bytes, disjoint, sliding

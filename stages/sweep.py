@@ -3,7 +3,7 @@
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import SWEEPS
 from lmlab.core.params import Params, Runtime
-from lmlab.core.stage import run
+from lmlab.core.stage import refuse_edits, run
 from lmlab.studies.sweep import run_variant, variants
 from lmlab.training.resume import discard
 
@@ -15,6 +15,7 @@ def main(params: Params, name: str) -> None:
             label: run_variant(config, runtime, stage, folder / f"{label}.parquet")
             for label, config in variants(params, name).items()
         }
+        refuse_edits(params)
         write_json(folder / "summary.json", results)
     discard(stage)
 

@@ -4,8 +4,7 @@ from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.params import Params
 from lmlab.core.protocol import END_OF_TEXT
 from lmlab.core.stage import run
-from lmlab.corpus.read import stored_blocks
-from lmlab.corpus.split import SPLITS, TRAIN
+from lmlab.corpus.parts import SPLITS, TRAIN, stored_blocks
 from lmlab.tokenizers.building import TokenizerConfig
 from lmlab.tokenizers.tokens import TOKENIZERS, encode, write_tokens
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from lmlab.core.files import atomic_folder, write_json, write_text
 from lmlab.core.folders import MODELS, TRAINING
 from lmlab.core.params import Params, Runtime
-from lmlab.core.stage import run
+from lmlab.core.stage import refuse_edits, run
 from lmlab.nets.device import prepare
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
@@ -16,15 +16,17 @@ from lmlab.training.settings import network_config
 
 def main(params: Params, name: str) -> None:
     config, runtime = network_config(params, name), params.get("runtime", Runtime)
-    ranks.relaunch(config.train.processes, config.train.machines, "stages.train", name)
+    device = prepare(runtime)
+    ranks.relaunch(device, config.train.processes, config.train.machines, "stages.train", name)
     data = Dataset.open(config.tokenizer)
-    with ranks.joined(prepare(runtime)):
+    with ranks.joined(device):
         fitted = fit(
             data, config, runtime, Checkpoint(f"train@{name}", config, runtime, data), name
         )
         if ranks.rank() > 0:
             return
 
+    refuse_edits(params)
     fitted.model.write(MODELS / name)
     with atomic_folder(TRAINING / name) as folder:
         write_json(folder / "summary.json", fitted.record)

@@ -101,7 +101,7 @@ def test_exact_match():
 
 
 def test_words():
-    known = words.known_words("a Zed, a Zed", "a cat")
+    known = words.known_words("a Zed, a Zed", ["Zed", "s a"])
     assert words.character_kinds("a Zed, a Zed", known).tolist() == [
         0,
         1,

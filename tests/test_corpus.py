@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from lmlab.core.errors import LabError
 from lmlab.corpus import documents, download
 from lmlab.corpus.documents import CorpusConfig, list_files, pack
-from lmlab.corpus.split import SplitConfig, hold_out, overlap, split
+from lmlab.corpus.parts import hold_out
+from lmlab.corpus.split import SplitConfig, overlap, split
 
 BODY = b"To be, or not to be\n" * 100
 SHA256 = hashlib.sha256(BODY).hexdigest()
@@ -62,7 +63,7 @@ def test_the_mirror_comes_first_and_is_searched_by_hash(server, tmp_path, monkey
 
 def read(data, **config):
     Path("my book.txt").write_bytes(data)
-    return pack([Path("my book.txt")], CorpusConfig(**config))[0]
+    return pack([Path("my book.txt")], CorpusConfig(**config))[0].decode()
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -113,13 +114,17 @@ def test_a_folder_is_packed_without_duplicates_or_hidden_files():
     for name, text in files.items():
         Path("in", name).parent.mkdir(parents=True, exist_ok=True)
         Path("in", name).write_bytes(text.encode())
-    packed = pack(list_files(Path("in")), CorpusConfig())
-    assert packed == (TEXT + "\0two", {"documents": 2, "duplicates": 1})
+    Path("in/b").rename("elsewhere")
+    Path("in/b").symlink_to("../elsewhere")
+    text, counts = pack(list_files(Path("in")), CorpusConfig())
+    assert text.decode() == TEXT + "\0two"
+    assert counts == {"characters": len(TEXT) + 4, "documents": 2, "duplicates": 1}
 
 
 def test_split():
-    assert split("abcdefghijk", SplitConfig()) == ("abcdefghi", "jk")
-    assert split("abcdefghijk", SplitConfig(max_valid=1)) == ("abcdefghij", "k")
+    assert (SplitConfig().cut(11), SplitConfig(max_valid=1).cut(11)) == (9, 10)
+    assert split(["aé", "b🐕a", "\r"], 3, Path("train"), Path("valid")) == "\rabé🐕"
+    assert [Path(part).read_bytes().decode() for part in ("train", "valid")] == ["aéb", "🐕a\r"]
 
 
 @given(st.integers(2, 5000), st.floats(0.001, 0.9))
@@ -129,7 +134,7 @@ def test_the_held_out_slice_is_not_trained_on(length, share):
 
 
 def test_overlap_counts_long_runs_only():
-    train, new = tiny.random_text(1_100_000), tiny.random_text(1000, seed=1).upper()
-    across_blocks = train[(1 << 20) - 50 : (1 << 20) + 50]
-    assert overlap(train, new[:437] + across_blocks + new[600:] + train[:63]) == 0.1
-    assert overlap(train, "short") == 0
+    train, new = tiny.random_text(5000), tiny.random_text(1000, seed=1).upper()
+    blocks = [train[:2000], train[2000:2010], train[2010:]]
+    assert overlap(blocks, new[:437] + train[1950:2050] + new[600:] + train[:63]) == 0.1
+    assert overlap(blocks, "short") == 0

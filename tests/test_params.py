@@ -28,6 +28,8 @@ def with_value(path, value):
         ("networks.moe.net.moe.experts", 2.5, "networks.moe.net.moe.experts"),
         ("networks.best.train.steps", True, "networks.best.train.steps"),
         ("networks.dense.net.width", 30, "width must be a multiple"),
+        ("networks.window.net.hiden", 3, "networks.window.net.hiden is not a known"),
+        ("networks.learned.train.length", 8, "would leave positions untrained"),
         ("networks.dense.recipe", "nope", "has no recipes.nope"),
         ("networks.dense.tokenizer", "nope", "tokenizer of dense: nope"),
         ("networks.new", {"recipe": "modern", "tokenizer": "char"}, "models must list new"),

@@ -90,3 +90,4 @@ def test_unseen_characters_round_trip_or_are_named():
 
 def test_pairs_run_out():
     assert train_bpe(["abab"], 1000).pieces[256:] == [b"ab", b"abab"]
+    assert train_bpe(["abab"], 1000, min_count=2).pieces[256:] == [b"ab"]

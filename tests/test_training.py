@@ -79,9 +79,11 @@ def test_windows_are_whole_and_a_pass_repeats_nothing(length, context, shuffled)
     source = Batches(np.arange(length), 1, context, shuffled, seed=0)
     for first in (0, source.per_pass):
         windows = np.concatenate([source[first + n] for n in range(source.per_pass)])
-        assert (np.diff(windows) == 1).all() and windows.shape[1] == min(context + 1, length)
+        assert (np.diff(windows) % length == 1).all() and windows.shape[1] == min(
+            context + 1, length
+        )
         if shuffled:
-            assert len(np.unique(windows[:, 1:])) == windows[:, 1:].size > length - 2 * context - 1
+            assert len(np.unique(windows[:, 1:])) == windows[:, 1:].size > length - context - 1
 
 
 def test_budgets():
@@ -98,6 +100,12 @@ def test_networks_learn_and_do_so_repeatably(name, precision):
     first, second = fit(DATA, config, runtime), fit(DATA, config, runtime)
     assert first.record["last_bits"] * np.log(2) < first.record["first_loss"] - 1
     assert weights(first) == weights(second)
+
+
+def test_watching_a_run_does_not_change_it():
+    watched = tiny.config(STATEFUL, steps=60, evaluations=7, snapshots=[0.37])
+    plain = tiny.config(STATEFUL, steps=60)
+    assert weights(fit(DATA, watched, tiny.RUNTIME)) == weights(fit(DATA, plain, tiny.RUNTIME))
 
 
 def interrupt_at(monkeypatch, number):

@@ -43,7 +43,7 @@ NETS = {
     "mos": {"softmaxes": 3, "tie": True, "copying": COPYING},
     "documents": ROPE
     | {"within_documents": True, "layers": 3, "mixers": ["full", "recurrent", "sliding"]}
-    | {"attention": {"window": 4}},
+    | {"attention": {"window": 4}, "copying": COPYING},
     "window": {"family": "window", "window": 3, "hidden": 12, "width": 8, "context": 24},
     "lstm": {"family": "lstm", "layers": 2, "hidden": 12, "width": 8, "context": 24},
 }

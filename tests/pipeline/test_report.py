@@ -24,9 +24,8 @@ AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp
 def run_every_stage(monkeypatch, lab):
     monkeypatch.chdir(lab)
     monkeypatch.setattr(sys, "path", [str(tiny.ROOT), *sys.path])
-    monkeypatch.setattr(import_module("stages"), "STARTED", float("inf"))
     with open_repo() as repo:
-        order = TopologicalSorter(repo.index.graph).static_order()
+        order = TopologicalSorter(repo.index.graph.adj).static_order()
         commands = [stage.cmd.split()[2:] for stage in order if stage.name != "validate"]
     for script, *arguments in commands:
         import_module(script).main(Params(), *arguments)
@@ -62,7 +61,7 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
     assert page.count("<table>") == report.count("\n|---|") + report.count("\n|--:|")
     assert not re.search(r"\b(nan|None|inf)\b", re.sub(r"(?s)<pre>.*?</pre>", "", page))
     assert ("`calibration@char-small`: it needs" in report) == (length == 5_000)
-    assert ("No law was fitted" in report) == (length == 5_000)
+    assert "No law was fitted: the law is about unseen text" in report
     for name, metrics in read_json(Path("reports/metrics.json")).items():
         assert metrics["bpc"] == pytest.approx(
             api.load(name).score_text(Path("data/splits/valid.txt").read_text("utf-8")).bpc

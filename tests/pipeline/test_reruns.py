@@ -61,7 +61,7 @@ def test_a_removed_model_leaves_the_report_and_its_leftovers_are_named(lab):
     output = labs.run(lab, "lmlab status", fails=True)
     for leftover in ("train@moe in dvc.lock", "data/models/moe", "reports/curves/moe.csv"):
         assert f"left behind: {leftover}" in output
-    labs.run(lab, "lmlab status --clean")
+    assert labs.run(lab, "lmlab status --clean", fails=True) == "stale: results\n"
     assert not (lab / "data/models/moe").exists()
 
 
@@ -87,7 +87,11 @@ def test_a_queued_experiment_runs_its_own_copy_of_the_code(lab):
     smoothing = lab / "src/lmlab/ngram/smoothing.py"
     labs.append(smoothing, "\ndef discounts(counts, modified):\n    return [0.01] * 3, False\n")
     labs.run(lab, "dvc exp run --queue --name greedy score@kn6 && git checkout src")
-    labs.run(lab, "dvc queue start && dvc queue logs --follow greedy; dvc exp run --run-all")
+    labs.run(lab, "dvc queue start")
+    labs.run(
+        lab, "for _ in {1..100}; do dvc queue status | grep -qE 'Success|Failed' && break; done"
+    )
+    labs.run(lab, "dvc queue stop")
     assert "kn6@greedy is worse than kn6" in labs.run(lab, "lmlab compare kn6 kn6@greedy")
 
 

@@ -1,5 +1,8 @@
 """Measures of text in terms of its words."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 import regex
 
@@ -10,10 +13,14 @@ REPEAT = 12  # characters
 KINDS = ("known words", "new words, first use", "new words, repeated", "between words")
 
 
-def known_words(text: str, training: str) -> set[str]:
-    """The words of `text` that the training text has too."""
-    wanted = set(WORD.findall(text))
-    return wanted.intersection(match[0] for match in WORD.finditer(training))
+def known_words(text: str, training: Iterable[str]) -> set[str]:
+    """The words of `text` that the training text, given in blocks, has too."""
+    wanted, known, unfinished = set(WORD.findall(text)), set(), ""
+    for block in chain(training, " "):
+        words = WORD.findall(unfinished + block, concurrent=False)
+        unfinished = words.pop() if words and block.endswith(words[-1][-len(block) :]) else ""
+        known |= wanted.intersection(words)
+    return known
 
 
 def real_share(text: str, known: set[str]) -> float:

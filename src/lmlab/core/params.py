@@ -45,9 +45,10 @@ def parse(kind: Any, value: Any, where: str) -> Any:
 
 def _describe(fault: Any, value: Any, where: str) -> str:
     keys = [where] if where else []
-    for key in fault["loc"]:
+    for depth, key in enumerate(fault["loc"], 1):
         # Pydantic also lists which member of a union it tried; the user typed no such key.
-        if isinstance(value, list) or (isinstance(value, dict) and key in value):
+        typed = isinstance(value, list) or (isinstance(value, dict) and key in value)
+        if typed and (depth == len(fault["loc"]) or isinstance(value[key], dict | list)):
             keys.append(str(key))
             value = value[key]
     name = ".".join(keys)
@@ -56,7 +57,7 @@ def _describe(fault: Any, value: Any, where: str) -> str:
     if fault["type"] == "extra_forbidden":
         return f"{name} is not a known setting"
     got = "" if isinstance(value, dict) else f" (got {value!r})"
-    return f"{name}: {fault['msg'].removeprefix('Value error, ')}{got}"
+    return ": ".join(filter(None, [name, fault["msg"].removeprefix("Value error, ") + got]))
 
 
 def read_yaml(path: Path) -> Any:

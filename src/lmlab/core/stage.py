@@ -1,34 +1,58 @@
 """What every stage script does around its own work."""
 
+import ctypes
+import os
+import signal
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lmlab.core.errors import LabError, plain_errors
 from lmlab.core.params import Params
 
+# `stages` imports this module first, so this is the code as the stage then imports it.
+_PACKAGE = Path(__file__).resolve().parents[1]
+_FOLDERS = _PACKAGE, _PACKAGE.parents[1] / "stages"
+_SOURCE = {file: file.read_bytes() for folder in _FOLDERS for file in folder.rglob("*.py")}
 
-def imported_source() -> list[Path]:
-    """The lab's own files among those that this process has imported."""
-    own = (m for n, m in list(sys.modules.items()) if n.startswith(("lmlab.", "stages", "__main")))
-    return sorted({Path(file) for module in own if (file := getattr(module, "__file__", None))})
+
+def imported_source() -> dict[Path, bytes]:
+    """The lab's own files that this process has imported."""
+    imported = {vars(module).get("__file__") for module in list(sys.modules.values()) if module}
+    return {file: _SOURCE[file] for file in sorted(_SOURCE) if str(file) in imported}
 
 
-def refuse_edited(files: list[Path], params: Sequence[str] = ()) -> None:
-    """DVC hashes a stage's inputs after it ends, so it would file this result under the edit."""
-    from stages import STARTED
+def _refuse(edited: list[str]) -> None:
+    # DVC hashes a stage's inputs after it ends, so it would file this result under the edit.
+    if edited:
+        raise LabError(f"{', '.join(edited)} changed while this stage ran; run it again")
 
-    edited = [str(file) for file in files if STARTED < file.stat().st_ctime <= time.time()]
-    if edited or params:
-        raise LabError(
-            f"{', '.join([*edited, *params])} changed while this stage ran; run it again"
-        )
+
+def refuse_edits(params: Params) -> None:
+    code = [str(file) for file, source in imported_source().items() if file.read_bytes() != source]
+    _refuse(code + params.edited())
+
+
+@contextmanager
+def watching(list_files: Callable[[], list[Path]]) -> Iterator[None]:
+    """Fail if a file is edited, added or removed while the block runs."""
+
+    def stamps() -> set[tuple[str, int, int]]:
+        return {(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in list_files()}
+
+    before = stamps()
+    yield
+    _refuse(sorted({name for name, *_ in before ^ stamps()}))
 
 
 def run(main: Callable[..., None]) -> None:
     """Call `main(params, *arguments)`, and fail if its params or code changed meanwhile."""
+    if sys.platform == "linux" and os.environ.keys() & {"DVC_ROOT", "TORCHELASTIC_RUN_ID"}:
+        # If DVC or torchrun is killed, do not live on to write over the next run's outputs.
+        on_parent_death = 1
+        ctypes.CDLL(None).prctl(on_parent_death, signal.SIGKILL)
     with plain_errors():
         params = Params()
         main(params, *sys.argv[1:])
-        refuse_edited(imported_source(), params.edited())
+        refuse_edits(params)

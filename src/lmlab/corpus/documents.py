@@ -1,5 +1,6 @@
 """From the user's files, or a download, to one packed text."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -13,6 +14,7 @@ from lmlab.corpus.read import read_blocks
 
 MIN_CHARACTERS = 5_000
 MAX_BYTES = 1 << 30
+CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 class CorpusConfig(Config):
@@ -36,21 +38,31 @@ def list_files(path: Path) -> list[Path]:
         raise LabError(f"{path} does not exist")
     if not path.is_dir():
         return [path]
-    found = (file for file in path.rglob("*") if file.is_file())
-    return sorted(f for f in found if not any(p[0] == "." for p in f.relative_to(path).parts))
+    files: list[Path] = []
+    for folder, inner, names in os.walk(path, onerror=_raise, followlinks=True):
+        inner[:] = [name for name in inner if not name.startswith(".")]
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted(files)
 
 
-def between_markers(text: str, config: CorpusConfig, file: Path) -> str:
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _document(file: Path, config: CorpusConfig) -> bytes:
+    """As UTF-8: in a `str`, one emoji would make every character four bytes."""
+    blocks = read_blocks(file, config.encoding, "corpus.encoding")
+    text = b"".join(block.encode() for block in blocks)
     if config.start:
-        _, found, rest = text.partition(config.start)
+        _, found, text = text.partition(config.start.encode())
         if not found:
             raise LabError(f"corpus.start {config.start!r} does not occur in {file}")
-        text = rest.partition("\n")[2]
+        text = text.partition(b"\n")[2]
     if config.end:
-        head, found, _ = text.partition(config.end)
+        text, found, _ = text.partition(config.end.encode())
         if not found:
             raise LabError(f"corpus.end {config.end!r} does not occur in {file} after the start")
-        text = head[: head.rfind("\n") + 1]
+        text = text[: text.rfind(b"\n") + 1]
     return text
 
 
@@ -59,18 +71,14 @@ def check_size(files: list[Path]) -> None:
         raise LabError(f"the text has {size:,} bytes; the limit is {MAX_BYTES:,}")
 
 
-def pack(files: list[Path], config: CorpusConfig) -> tuple[str, Json]:
-    """The distinct documents, parted by the end-of-text character, and how many there were."""
+def pack(files: list[Path], config: CorpusConfig) -> tuple[bytes, Json]:
+    """The distinct documents, parted by the end-of-text character, and their counts."""
     check_size(files)
-    texts = (
-        between_markers(
-            "".join(read_blocks(file, config.encoding, "corpus.encoding")), config, file
-        )
-        for file in files
-    )
-    documents = [text for text in texts if text]
+    documents = [text for file in files if (text := _document(file, config))]
     distinct = dict.fromkeys(documents)
-    text = END_OF_TEXT.join(distinct)
-    if len(text) < MIN_CHARACTERS:
-        raise LabError(f"the text has {len(text):,} characters; the minimum is {MIN_CHARACTERS:,}")
-    return text, {"documents": len(distinct), "duplicates": len(documents) - len(distinct)}
+    text = END_OF_TEXT.encode().join(distinct)
+    length = len(text.translate(None, CONTINUATION_BYTES))
+    if length < MIN_CHARACTERS:
+        raise LabError(f"the text has {length:,} characters; the minimum is {MIN_CHARACTERS:,}")
+    duplicates = len(documents) - len(distinct)
+    return text, {"characters": length, "documents": len(distinct), "duplicates": duplicates}

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from lmlab.core.errors import LabError
 from lmlab.core.protocol import END_OF_TEXT
-
-BLOCK = 1 << 20  # characters
+from lmlab.corpus.parts import BLOCK
 
 
 def read_blocks(path: Path, encoding: str = "utf-8", setting: str = "--encoding") -> Iterator[str]:
@@ -19,7 +18,7 @@ def read_blocks(path: Path, encoding: str = "utf-8", setting: str = "--encoding"
             block, offset = file.read(BLOCK).removeprefix("\ufeff"), 0
             while block:
                 if (at := block.find(END_OF_TEXT)) >= 0:
-                    raise LabError(f"{path} has a NUL at offset {offset + at}; {advice}")
+                    raise LabError(f"{path} has a NUL at character offset {offset + at}; {advice}")
                 yield block
                 offset += len(block)
                 block = file.read(BLOCK)
@@ -29,11 +28,4 @@ def read_blocks(path: Path, encoding: str = "utf-8", setting: str = "--encoding"
             at = 0
             if isinstance(error, UnicodeDecodeError) and raw.seekable():
                 at = raw.tell() - len(error.object) + error.start
-            raise LabError(f"{path} is not {encoding} at offset {at}; {advice}") from None
-
-
-def stored_blocks(path: Path) -> Iterator[str]:
-    """A file that the pipeline wrote, exactly."""
-    with path.open(encoding="utf-8", newline="") as file:
-        while block := file.read(BLOCK):
-            yield block
+            raise LabError(f"{path} is not {encoding} at byte offset {at}; {advice}") from None

@@ -1,5 +1,6 @@
-"""Training, validation and held-out text."""
+"""Cutting the corpus in two, and measuring what the parts share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -9,35 +10,28 @@ from pydantic import Field, PositiveInt
 from lmlab.core.arrays import code_points, find
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.read import BLOCK
 
-SPLITS = Path("data/splits")
-TRAIN, VALID = SPLITS / "train.txt", SPLITS / "valid.txt"
 LONG_RUN = 64  # characters; a power of two
-MIN_HELD_OUT = 256  # tokens
 
 
 class SplitConfig(Config):
     train_share: Annotated[float, Field(ge=0.5, le=0.999)] = 0.9
     max_valid: PositiveInt = 2_000_000  # characters; past this the training part takes the rest
 
-
-def split(text: str, config: SplitConfig) -> tuple[str, str]:
-    cut = max(int(config.train_share * len(text)), len(text) - config.max_valid)
-    return text[:cut], text[cut:]
+    def cut(self, characters: int) -> int:
+        return max(int(self.train_share * characters), characters - self.max_valid)
 
 
-def hold_out(tokens: Tokens, share: float) -> tuple[Tokens, Tokens]:
-    """The training tokens without a slice, and that slice.
-
-    It comes from the middle: a text's start is often front matter, and its end is the part
-    most like the validation text, so the most costly to lose.
-    """
-    if not share:
-        return tokens, tokens[:0]
-    size = min(max(int(share * len(tokens)), MIN_HELD_OUT), len(tokens) // 2)
-    start = (len(tokens) - size) // 2
-    return np.concatenate([tokens[:start], tokens[start + size :]]), tokens[start : start + size]
+def split(blocks: Iterable[str], cut: int, train: Path, valid: Path) -> str:
+    """Write the first `cut` characters to one file and the rest to another. Gives the alphabet."""
+    met = np.zeros(0x110000, bool)
+    with train.open("wb") as first, valid.open("wb") as second:
+        for block in blocks:
+            first.write(block[:cut].encode())
+            second.write(block[cut:].encode())
+            cut = max(cut - len(block), 0)
+            met[code_points(block)] = True
+    return "".join(map(chr, np.flatnonzero(met)))
 
 
 def _run_hashes(text: str) -> Tokens:
@@ -50,7 +44,7 @@ def _run_hashes(text: str) -> Tokens:
     return hashes
 
 
-def overlap(train: str, valid: str) -> float:
+def overlap(train: Iterable[str], valid: str) -> float:
     """The share of the validation text that lies in a long run that the training text has too."""
     wanted, place = np.unique(_run_hashes(valid), return_inverse=True)
     if not len(wanted):
@@ -59,8 +53,10 @@ def overlap(train: str, valid: str) -> float:
     maybe = np.zeros(1 << 24, bool)
     maybe[wanted >> np.uint64(40)] = True
     seen = np.zeros(len(wanted), bool)
-    for start in range(0, len(train), BLOCK):
-        hashes = _run_hashes(train[start : start + BLOCK + LONG_RUN - 1])
+    text = ""
+    for block in train:
+        text = text[1 - LONG_RUN :] + block
+        hashes = _run_hashes(text)
         index, found = find(wanted, np.sort(hashes[maybe[hashes >> np.uint64(40)]]))
         seen[index[found]] = True
     return float((np.convolve(seen[place], np.ones(LONG_RUN, int)) > 0).mean())

@@ -48,7 +48,7 @@ def _overlay(base: Any, changes: Any) -> None:
             base[key.removesuffix("!")] = value
 
 
-def _write_params(path: Path, *changes: Any) -> None:
+def write_params(path: Path, *changes: Any) -> None:
     yaml = YAML()
     yaml.width = 100
     params = yaml.load(path)
@@ -126,7 +126,7 @@ def init(
             own = {"path": "text", "url": None, "sha256": None, "encoding": encoding}
             changes.append({"corpus": own})
         if changes:
-            _write_params(lab / "params.yaml", *changes)
+            write_params(lab / "params.yaml", *changes)
         _commit(lab)
         # Entry by entry, since the folder may be the shell's working directory.
         folder.mkdir(parents=True, exist_ok=True)

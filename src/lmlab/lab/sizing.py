@@ -10,7 +10,7 @@ from lmlab.analysis.scaling import CHINCHILLA
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Config, Params, parse
-from lmlab.corpus.split import hold_out
+from lmlab.corpus.parts import hold_out
 from lmlab.lab import catalogue
 from lmlab.nets.families import AnyNet
 from lmlab.nets.network import NetConfig, Network
@@ -54,7 +54,7 @@ def _configured(model: str, costing: Costing) -> tuple[NetConfig, int, int, int]
         raise LabError(f"{model} is not a network; its size is in reports/results.json")
     config = network_config(params, model)
     train, net = config.train, config.net
-    length = min(train.length or net.context, net.context)
+    length = train.length or net.context
     if (TOKENIZERS / config.tokenizer).exists():
         data = Dataset.open(config.tokenizer)
         text = len(hold_out(data.train, train.hold_out)[0])

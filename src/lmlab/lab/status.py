@@ -1,7 +1,6 @@
 """Whether the committed results still follow from the code and the params."""
 
 import logging
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from dvc.repo import Repo
 from dvc.utils.serialize import modify_yaml
 
 from lmlab.core.errors import LabError
+from lmlab.core.files import remove
 from lmlab.core.params import read_yaml
 
 LOCK = Path("dvc.lock")
@@ -27,11 +27,12 @@ def open_repo() -> Iterator[Any]:
         raise LabError(" ".join(f"{error} {error.__cause__ or ''}".split())) from None
 
 
-def _is_stale(stage: Any) -> bool:
+def _is_stale(stage: Any, upstream: list[Any]) -> bool:
     """Cached data may be absent, as in a fresh clone; what git holds may not."""
     committed = (Path(out.fs_path) for out in stage.outs if not out.use_cache)
     code = (Path(dep.fs_path) for dep in stage.deps if not dep.def_path.startswith("data"))
-    return stage.changed(allow_missing=True) or not all(p.exists() for p in [*committed, *code])
+    changed = stage.changed(allow_missing=True, upstream=upstream)
+    return changed or not all(p.exists() for p in [*committed, *code])
 
 
 def _leftovers(stages: list[Any]) -> tuple[list[str], list[Path]]:
@@ -46,7 +47,8 @@ def _leftovers(stages: list[Any]) -> tuple[list[str], list[Path]]:
 def problems() -> list[str]:
     """Stale stages, and what removed stages have left behind."""
     with open_repo() as repo, repo.lock:
-        stale = [f"stale: {stage.name}" for stage in repo.index.stages if _is_stale(stage)]
+        graph = repo.index.graph
+        stale = [f"stale: {s.name}" for s in repo.index.stages if _is_stale(s, list(graph[s]))]
         entries, paths = _leftovers(repo.index.stages)
     left = [*(f"{name} in {LOCK}" for name in entries), *paths]
     return stale + [f"left behind: {each}" for each in left]
@@ -57,9 +59,7 @@ def clean() -> None:
     with open_repo() as repo, repo.lock:
         entries, paths = _leftovers(repo.index.stages)
         for path in paths:
-            if path.is_dir():
-                shutil.rmtree(path)
-            path.unlink(missing_ok=True)
+            remove(path)
         if entries:
             with modify_yaml(LOCK) as lock:
                 for name in entries:

@@ -33,11 +33,13 @@ def find_candidates(history: Tensor, new: int, config: CopyConfig) -> Candidates
     hashes = suffix_hashes(history, max(config.lengths))
     keys = torch.stack([hashes[n - 1] for n in sorted(config.lengths, reverse=True)], 1)
     # A stable sort puts each suffix right after its earlier occurrences.
-    keys, place = keys.flatten(0, 1).sort(stable=True)
+    keys, place = keys.flatten(0, 1).sort(stable=True)  # (rows * lengths, time)
     back = range(1, config.matches + 1)
+    # Where the follower of each earlier occurrence stands: (rows * lengths, time, matches).
     follower = torch.stack([(delay(keys, n) == keys) * delay(place + 1, n) for n in back], -1)
-    rank = place.argsort()[:, -new:, None].expand(-1, -1, config.matches)
-    source = follower.gather(1, rank).unflatten(0, (rows, -1)).transpose(1, 2).flatten(2)
+    in_time_order = place.argsort()[:, -new:, None].expand(-1, -1, config.matches)
+    source = follower.gather(1, in_time_order).unflatten(0, (rows, -1))
+    source = source.transpose(1, 2).flatten(2)  # (rows, new, lengths * matches)
     token = history.gather(1, source.flatten(1)).view_as(source)  # source 0 means no match
     here = torch.arange(time - new, time, device=history.device)[:, None]
     return Candidates(token, source > 0, here + 1 - source)

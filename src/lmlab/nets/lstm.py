@@ -12,6 +12,7 @@ from lmlab.nets.network import NetConfig
 
 class LstmConfig(NetConfig):
     family: Literal["lstm"]
+    within_documents: Literal[False] = False
     layers: PositiveInt = 1
     hidden: PositiveInt
 

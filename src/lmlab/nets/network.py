@@ -29,7 +29,7 @@ class NetConfig(Config):
     copying: CopyConfig | None = None
     input_dropout: Share = 0.0  # of whole tokens
     edge_dropout: Share = 0.0  # of what enters and leaves the body
-    within_documents: bool = False  # attention stops at the last end-of-text token
+    within_documents: bool = False  # attention and copying stop at an end-of-text token
 
     @property
     def hidden_size(self) -> int:
@@ -38,6 +38,10 @@ class NetConfig(Config):
     @abstractmethod
     def body(self) -> nn.Module:
         """A module from (embeddings, `Pass`, n) to the hidden states of the last n positions."""
+
+    def suits_any_length(self) -> bool:
+        """Whether what it learns on short windows carries over to long ones."""
+        return True
 
     def attention_flops(self, length: int) -> int:
         """Training FLOPs per token, in windows of this length, that no parameter accounts for."""
@@ -106,6 +110,9 @@ class Network(nn.Module):
             x = x * (torch.rand_like(x[..., :1]) >= config.input_dropout)
         if config.copying:
             candidates = find_candidates(history, time, config.copying)
+            if run.age is not None:
+                inside = candidates.distance <= run.age[:, -time:, None]
+                candidates = candidates._replace(found=candidates.found & inside)
             x = x + self.copying.describe(candidates)
 
         x = self.body(dropout(x, config.edge_dropout, self.training), run, last or time)

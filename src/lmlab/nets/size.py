@@ -15,6 +15,7 @@ def measure(net: Network, tokens: int, length: int) -> Json:
     # Looking up a row multiplies nothing, but each softmax multiplies by the whole head.
     tables = sum(m.weight.numel() for m in modules if isinstance(m, nn.Embedding))
     head = net.tokens.num_embeddings * config.hidden_size
-    multiplied = active - tables + head * (config.softmaxes - (not config.tie))
+    body = active - tables - (0 if config.tie else head)
+    multiplied = body + config.softmaxes * head
     flops = (6 * multiplied + config.attention_flops(length)) * tokens
     return {"parameters": total, "active": active, "tokens": tokens, "flops": flops}

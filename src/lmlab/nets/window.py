@@ -13,6 +13,7 @@ from lmlab.nets.network import NetConfig
 
 class WindowConfig(NetConfig):
     family: Literal["window"]
+    within_documents: Literal[False] = False
     window: PositiveInt  # tokens read for each prediction
     hidden: PositiveInt
 

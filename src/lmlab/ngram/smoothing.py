@@ -15,7 +15,7 @@ from lmlab.core.files import Json
 from lmlab.core.folders import Arrays, Stored
 from lmlab.core.params import Config, Share
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.split import hold_out
+from lmlab.corpus.parts import hold_out
 from lmlab.ngram.counts import count
 from lmlab.tokenizers.tokens import Dataset
 

@@ -13,11 +13,10 @@ from lmlab.core.files import Json, read_json
 from lmlab.core.folders import SCORES, STUDIES, SWEEPS, TRAINING
 from lmlab.core.params import Params
 from lmlab.core.protocol import Floats
-from lmlab.corpus.read import stored_blocks
-from lmlab.corpus.split import SPLITS, TRAIN, VALID
+from lmlab.corpus.parts import SPLITS, TRAIN, VALID, stored_blocks
 
 MATCH_RUNS = (1, 4, 8)
-FEWEST_SCALING_STEPS = 20
+FEWEST_SCALING_STEPS, MOST_SCALING_PASSES = 20, 1.05
 
 
 def gather(params: Params, finished_only: bool = False) -> Json:
@@ -124,8 +123,8 @@ def _expert_history(curve: list[Json], experts: int) -> Json:
 
 def _where_in_text(bits: dict[str, Floats]) -> Json:
     """Each variant's difference from the first, split by the kind of text that it lies in."""
-    valid, train = ("".join(stored_blocks(part)) for part in (VALID, TRAIN))
-    kinds = words.character_kinds(valid, words.known_words(valid, train))
+    valid = "".join(stored_blocks(VALID))
+    kinds = words.character_kinds(valid, words.known_words(valid, stored_blocks(TRAIN)))
 
     def split(values: Floats) -> Json:
         sums = np.bincount(kinds, values, len(words.KINDS)) / len(kinds)
@@ -141,6 +140,8 @@ def _scaling_law(runs: list[Json]) -> Json:
     n, d, loss = np.array(rows).T
     if (steps := min(run["training"]["steps"] for run in runs)) < FEWEST_SCALING_STEPS:
         return {"skipped": f"its shortest run needs {FEWEST_SCALING_STEPS} steps, and has {steps}"}
+    if (passes := max(run["training"]["passes"] for run in runs)) > MOST_SCALING_PASSES:
+        return {"skipped": f"the law is about unseen text, and a run made {passes:.1f} passes"}
     if min(len(set(n[:-1])), len(set(d[:-1]))) < 3 or len(runs) < 8:
         return {"skipped": "it needs eight runs, over three sizes and three token counts"}
     fit = scaling.describe_fit(n, d, loss)

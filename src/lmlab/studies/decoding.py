@@ -10,8 +10,7 @@ from lmlab.core.files import Json, read_json
 from lmlab.core.folders import TRAINING, Stored
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel, Tokens
-from lmlab.corpus.read import stored_blocks
-from lmlab.corpus.split import TRAIN
+from lmlab.corpus.parts import TRAIN, stored_blocks
 from lmlab.inference.loading import build
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import as_text, generate
@@ -51,7 +50,7 @@ def measure(job: Job, settings: Settings) -> Json:
     texts = {name: write(model, sampler) for name, sampler in settings.samplers.items()}
     texts["true text"] = _texts(model, passages[:, PROMPT:])
     everything = "\n".join(text for each in texts.values() for text in each)
-    known = known_words(everything, "".join(stored_blocks(TRAIN)))
+    known = known_words(everything, stored_blocks(TRAIN))
     samplers = {
         name: {
             "repetition": float(np.mean([repetition(text) for text in each])),

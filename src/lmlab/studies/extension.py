@@ -9,7 +9,7 @@ from lmlab.analysis.position import by_position
 from lmlab.core.files import Json
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel, Tokens
-from lmlab.corpus.split import TRAIN
+from lmlab.corpus.parts import TRAIN
 from lmlab.inference.extension import Method
 from lmlab.inference.network import NetworkModel, NoSuchPosition
 from lmlab.nets.device import training_dtype

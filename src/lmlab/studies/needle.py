@@ -8,8 +8,7 @@ from pydantic import Field
 from lmlab.core.files import Json
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel
-from lmlab.corpus.read import stored_blocks
-from lmlab.corpus.split import VALID
+from lmlab.corpus.parts import VALID, stored_blocks
 from lmlab.inference.extension import Extension
 from lmlab.scoring.windows import bits_of
 from lmlab.studies.job import Job

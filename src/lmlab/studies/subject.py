@@ -6,8 +6,7 @@ from lmlab.core.errors import TextTooShort
 from lmlab.core.files import Json
 from lmlab.core.folders import MODELS, Stored
 from lmlab.core.protocol import LanguageModel, Tokens
-from lmlab.corpus.read import stored_blocks
-from lmlab.corpus.split import VALID
+from lmlab.corpus.parts import VALID, stored_blocks
 from lmlab.inference.loading import build, extended
 from lmlab.studies.job import Job
 from lmlab.tokenizers.tokens import primed

@@ -4,8 +4,7 @@ from pydantic import Field, PositiveInt
 
 from lmlab.core.files import Json
 from lmlab.core.params import Config
-from lmlab.corpus.read import stored_blocks
-from lmlab.corpus.split import TRAIN, VALID
+from lmlab.corpus.parts import TRAIN, VALID, stored_blocks
 from lmlab.studies.job import Job
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.building import BpeConfig, VocabSize

@@ -39,7 +39,7 @@ class Segmentation:
     def most_frequent(self) -> int:
         """The pair to merge next; of several, the one that is met first."""
         tied = self.counts == self.counts.max()
-        if tied[NO_PAIR] or np.count_nonzero(tied) == 1:
+        if np.count_nonzero(tied) == 1:
             return int(tied.argmax())
         return int(self.pair[tied.take(self.pair).argmax()])
 
@@ -63,13 +63,13 @@ class Segmentation:
         return parts
 
 
-def train_bpe(blocks: Iterable[str], vocab_size: int) -> BpeTokenizer:
-    """Merge until the vocabulary has this size, or no pair is left."""
+def train_bpe(blocks: Iterable[str], vocab_size: int, min_count: int = 1) -> BpeTokenizer:
+    """Merge until the vocabulary has this size, or no pair occurs `min_count` times."""
     chunks: Counter[str] = Counter()
     for some in chunks_of(blocks):
         chunks.update(some)
     text = Segmentation(chunks)
     merges: list[tuple[int, int]] = []
-    while 256 + len(merges) < vocab_size and (pair := text.most_frequent()) != NO_PAIR:
-        merges.append(text.merge(pair, 256 + len(merges)))
+    while 256 + len(merges) < vocab_size and text.counts.max() >= min_count:
+        merges.append(text.merge(text.most_frequent(), 256 + len(merges)))
     return BpeTokenizer(merges)

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field, PositiveInt
 
 from lmlab.core.files import Json
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokenizer
-from lmlab.corpus.read import stored_blocks
+from lmlab.corpus.parts import stored_blocks
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
@@ -27,15 +28,21 @@ class CharacterConfig(Config):
 class BpeConfig(Config):
     kind: Literal["bpe"]
     vocab_size: VocabSize
-    max_characters: PositiveInt = 2_000_000  # of a longer text, evenly spread samples are read
+    min_count: PositiveInt = 1  # so that a short text does not get tokens too rare to learn
+    max_bytes: int = Field(
+        default=4_000_000, ge=1000
+    )  # of a longer text, evenly spread samples are read
 
     def build(self, train: Path, alphabet: str = "") -> BpeTokenizer:
-        text = "".join(stored_blocks(train))
-        if len(text) <= self.max_characters:
-            return train_bpe([text], self.vocab_size)
-        starts = (len(text) * i // SAMPLES for i in range(SAMPLES))
-        size = self.max_characters // SAMPLES
-        return train_bpe((text[start : start + size] for start in starts), self.vocab_size)
+        size = train.stat().st_size
+        if size <= self.max_bytes:
+            return train_bpe(stored_blocks(train), self.vocab_size, self.min_count)
+        text = np.memmap(train, mode="r")
+        starts = (size * index // SAMPLES for index in range(SAMPLES))
+        samples = (text[start : start + self.max_bytes // SAMPLES].tobytes() for start in starts)
+        return train_bpe(
+            (sample.decode(errors="ignore") for sample in samples), self.vocab_size, self.min_count
+        )
 
 
 TokenizerConfig = Annotated[CharacterConfig | BpeConfig, Field(discriminator="kind")]

@@ -4,15 +4,17 @@ from functools import lru_cache
 
 import numpy as np
 
+from lmlab.core.errors import TextTooShort
 from lmlab.core.protocol import Tokens
 
 
 class Batches:
     def __init__(self, tokens: Tokens, rows: int, context: int, shuffled: bool, seed: int) -> None:
         self.tokens, self.rows, self.shuffled, self.seed = tokens, rows, shuffled, seed
+        if len(tokens) < 2:
+            raise TextTooShort("no tokens are left to train on")
         self.length = min(context, len(tokens) - 1)
-        self.room = len(tokens) - self.length  # places where a window can start
-        self.per_pass = max(self.room // self.length, 1)
+        self.per_pass = len(tokens) // self.length
         self._pass = lru_cache(2)(self._shuffle)
 
     def __getitem__(self, step: int) -> Tokens:
@@ -21,14 +23,18 @@ class Batches:
             numbers = range(step * self.rows, (step + 1) * self.rows)
             starts = np.array([self._pass(n // self.per_pass)[n % self.per_pass] for n in numbers])
         else:
-            starts = np.random.default_rng([self.seed, step]).integers(self.room, size=self.rows)
-        return self.tokens[starts[:, None] + np.arange(self.length + 1)].astype(np.int64)
+            room = len(self.tokens) - self.length
+            starts = np.random.default_rng([self.seed, step]).integers(room, size=self.rows)
+        places = starts[:, None] + np.arange(self.length + 1)
+        return self.tokens[places % len(self.tokens)].astype(np.int64)
 
     def _shuffle(self, number: int) -> Tokens:
-        """One pass: disjoint windows in random order, cut at a new offset each time."""
+        """One pass: disjoint windows in random order, cut at a new offset each time.
+
+        The text is read as a ring, so that its ends are met as often as its middle.
+        """
         random = np.random.default_rng([self.seed, number])
-        offset = random.integers(self.room - (self.per_pass - 1) * self.length)
-        return offset + self.length * random.permutation(self.per_pass)
+        return random.integers(len(self.tokens)) + self.length * random.permutation(self.per_pass)
 
 
 def spread_windows(tokens: Tokens, context: int, most_tokens: int) -> Tokens:

@@ -55,6 +55,7 @@ def fit(
     progress = run.progress
     record = {
         "steps": progress.step,
+        "passes": progress.step * config.train.batch * run.length / len(data.train),
         "kept_step": progress.best_step or progress.step,
         "first_loss": progress.first_loss,
         "last_bits": progress.curve[-1]["train_bits"],

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.split import hold_out
+from lmlab.corpus.parts import hold_out
 from lmlab.nets.network import Network
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
@@ -48,9 +48,8 @@ def train(
     label: str | None = None,
 ) -> Run:
     """Train `net` in place."""
-    context, weights = net.config.context, len(net.state_dict())
     tokens, held_out = hold_out(data.train, config.hold_out)
-    length = min(config.length or context, context)
+    length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
     evaluations = {-(-steps * n // config.evaluations) for n in range(1, config.evaluations + 1)}
@@ -59,7 +58,7 @@ def train(
     stops = sorted({*range(leg, steps, leg), steps, *evaluations, *snapshots})
 
     stepper = Stepper(net.train(), config, dtype)
-    stepper.capture(torch.from_numpy(batches[0]).to(stepper.device))
+    stepper.warm_up(torch.from_numpy(batches[0]).to(stepper.device))
     progress, kept, seconds = Progress(), Tensors(), 0.0
     if found := ranks.from_first(checkpoint.read() if checkpoint else None):
         progress, kept = Progress(**found[0]), found[1]
@@ -72,7 +71,7 @@ def train(
     bar = tqdm(
         desc=label, total=steps, initial=progress.step, disable=not label or ranks.rank() > 0
     )
-    while progress.step < steps and progress.stale != config.patience:
+    while progress.step < steps and progress.stale() != config.patience:
         stop = next(stop for stop in stops if stop > progress.step)
         before = stepper.save() if config.rollbacks else []
         began = time.perf_counter()
@@ -95,9 +94,9 @@ def train(
         if stop in evaluations:
             point["valid_bits"] = evaluate(data.valid) / math.log(2)
             if config.patience and progress.improved(ranks.from_first(evaluate(held_out))):
-                kept["best"] = stepper.save()[:weights]
+                kept["best"] = stepper.save(weights_only=True)
         if stop in snapshots:
-            kept[str(stop)] = stepper.save()[:weights]
+            kept[str(stop)] = stepper.save(weights_only=True)
         progress.curve.append(point)
         bar.set_postfix_str(f"{point['train_bits']:.3f} bits a token", refresh=False)
         bar.update(stop - bar.n)
@@ -105,7 +104,8 @@ def train(
             checkpoint.write(asdict(progress), kept | {"state": stepper.state})
     bar.close()
 
-    stepper.restore(kept.pop("best", []))
+    if "best" in kept:
+        stepper.restore(kept["best"], weights_only=True)
     if not all(tensor.isfinite().all() for tensor in stepper.parameters):
         raise LabError("the last step left weights that are not finite; lower the rates")
     net.eval()
@@ -119,11 +119,11 @@ def train(
 
 def _run_leg(stepper: Stepper, batches: Batches, leg: range, skipped: int, steps: int) -> Tensor:
     """Take these steps, and return what `Stepper` reports for each, averaged over processes."""
-    config, rank = stepper.config, ranks.rank()
-    # Dropout is reseeded for each leg, so going back needs no generator state.
-    seed = np.random.SeedSequence([config.seed, leg.start + skipped, rank]).generate_state(1)
-    torch.manual_seed(seed.item())
+    rank, results = ranks.rank(), []
     own = np.stack([batches[step + skipped][rank :: ranks.count()] for step in leg])
-    pairs = zip(leg, torch.from_numpy(own).to(stepper.device), strict=True)
-    results = [stepper(batch, *config.schedule.at(step, steps)) for step, batch in pairs]
+    for step, batch in zip(leg, torch.from_numpy(own).to(stepper.device), strict=True):
+        # Dropout is reseeded at each step, so going back needs no generator state.
+        seeds = np.random.SeedSequence([stepper.config.seed, step + skipped, rank])
+        stepper.random.manual_seed(seeds.generate_state(1).item())
+        results.append(stepper(batch, *stepper.config.schedule.at(step, steps)))
     return ranks.mean(torch.stack(results)).cpu()

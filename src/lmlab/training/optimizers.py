@@ -22,7 +22,6 @@ class OptimizerConfig(Config):
     betas: list[Share] = Field(default=[0.9, 0.999], min_length=2, max_length=2)
     momentum: Share = 0.9  # Muon's
     weight_decay: NonNegativeFloat = 0.0
-    matrix_decay: NonNegativeFloat | None = None
 
 
 def _gradients(parameters: list[Tensor]) -> list[Tensor]:
@@ -99,11 +98,10 @@ def build_optimizers(
     taken = {*matrices, *head}
     rest: list[Tensor] = [p for p in net.parameters() if p not in taken]
 
-    rate = config.matrix_rate or config.rate
-    decay = config.weight_decay if config.matrix_decay is None else config.matrix_decay
+    rate, decay = config.matrix_rate or config.rate, config.weight_decay
     optimizers: list[AdamW | Muon] = [
-        AdamW(rest, config.rate, config.weight_decay, config.betas),
-        AdamW(head, config.head_rate or config.rate, config.weight_decay, config.betas),
+        AdamW(rest, config.rate, decay, config.betas),
+        AdamW(head, config.head_rate or config.rate, decay, config.betas),
     ]
     if config.kind == "adamw":
         return [*optimizers, AdamW(matrices, rate, decay, config.betas)]

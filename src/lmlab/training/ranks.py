@@ -13,12 +13,17 @@ from torch import Tensor
 from lmlab.core.errors import LabError
 
 T = TypeVar("T")
+LAUNCHED = "TORCHELASTIC_RUN_ID" in os.environ
 
 
-def relaunch(processes: int, machines: int, module: str, *arguments: str) -> None:
+def relaunch(
+    device: torch.device, processes: int, machines: int, module: str, *arguments: str
+) -> None:
     """Become torchrun, which starts `module` once per process, unless that has happened."""
-    if processes * machines == 1 or "RANK" in os.environ:
+    if processes * machines == 1 or LAUNCHED:
         return
+    if device.type == "cuda" and processes > (gpus := torch.cuda.device_count()):
+        raise LabError(f"train.processes is {processes}, but each needs a GPU and there are {gpus}")
     where = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     if machines > 1:
         host, _, port = os.environ.get("LMLAB_FIRST_MACHINE", "").rpartition(":")
@@ -32,7 +37,7 @@ def relaunch(processes: int, machines: int, module: str, *arguments: str) -> Non
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[None]:
-    if "RANK" not in os.environ:
+    if not LAUNCHED:
         yield
         return
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")

@@ -14,6 +14,7 @@ from torch import Tensor
 from lmlab.core.files import Json, atomic
 from lmlab.core.params import Runtime
 from lmlab.core.stage import imported_source
+from lmlab.nets.device import prepare, training_dtype
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.settings import NetworkConfig
 
@@ -41,9 +42,10 @@ class Checkpoint:
         at_end: bool = False,
     ) -> None:
         self.at_end = at_end  # for a stage that has more to do after this run
-        world = os.environ.get("WORLD_SIZE", "1")
-        settings = f"{config!r} {runtime!r} {world} {torch.__version__} {torch.cuda.is_available()}"
-        code = [file.read_bytes() for file in imported_source()]
+        device = prepare(runtime)
+        arithmetic = torch.__version__, device.type, training_dtype(runtime, device)
+        settings = f"{config!r} {runtime!r} {arithmetic}"
+        code = imported_source().values()
         text = repr(data.tokenizer.pieces).encode(), data.train.data, data.valid.data
         self.path = FOLDER / stage / _digest(settings.encode(), *code, *text).hex()[:32]
         self.interval = float(os.environ.get("LMLAB_CHECKPOINT_SECONDS", 15))

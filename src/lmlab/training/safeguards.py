@@ -30,7 +30,6 @@ class Progress:
     highest: float = math.inf  # loss in the last good leg
     best_loss: float = math.inf  # on the held-out slice
     best_step: int = 0
-    stale: int = 0  # evaluations since the best
     curve: list[Json] = field(default_factory=list)
     spikes: list[Json] = field(default_factory=list)
 
@@ -59,8 +58,10 @@ class Progress:
         return True
 
     def improved(self, held_out_loss: float) -> bool:
-        if held_out_loss < self.best_loss:
-            self.best_loss, self.best_step, self.stale = held_out_loss, self.step, 0
-        else:
-            self.stale += 1
-        return self.stale == 0
+        if better := held_out_loss < self.best_loss:
+            self.best_loss, self.best_step = held_out_loss, self.step
+        return better
+
+    def stale(self) -> int:
+        """Evaluations since the best one."""
+        return sum("valid_bits" in point for point in self.curve if point["step"] > self.best_step)

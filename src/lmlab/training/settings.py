@@ -65,6 +65,15 @@ class NetworkConfig(Config):
     net: AnyNet
     train: TrainConfig
 
+    @model_validator(mode="after")
+    def _trains_what_is_scored(self) -> Self:
+        length = self.train.length or self.net.context
+        if length > self.net.context:
+            raise ValueError("train.length exceeds net.context")
+        if length < self.net.context and not self.net.suits_any_length():
+            raise ValueError("train.length below net.context would leave positions untrained")
+        return self
+
 
 def resolve(params: Params, entry: Json, where: str) -> NetworkConfig:
     own = {key: value for key, value in entry.items() if key != "recipe"}

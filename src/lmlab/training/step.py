@@ -23,14 +23,18 @@ class Stepper:
             self.model = nn.parallel.DistributedDataParallel(net, broadcast_buffers=False)
         self.scale = torch.ones((), device=self.device)  # a tensor, so that a CUDA graph reads it
         self.graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor] | None = None
-        # Everything that a step changes.
-        self.state = [*net.state_dict().values(), *(t for o in self.optimizers for t in o.state)]
+        self.weights = list(net.state_dict().values())
+        self.state = self.weights + [t for optimizer in self.optimizers for t in optimizer.state]
+        on_gpu = self.device.type == "cuda"
+        self.random = (
+            torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
+        )
 
-    def save(self) -> list[Tensor]:
-        return [tensor.clone() for tensor in self.state]
+    def save(self, weights_only: bool = False) -> list[Tensor]:
+        return [tensor.clone() for tensor in (self.weights if weights_only else self.state)]
 
-    def restore(self, saved: list[Tensor]) -> None:
-        for tensor, value in zip(self.state, saved, strict=False):
+    def restore(self, saved: list[Tensor], weights_only: bool = False) -> None:
+        for tensor, value in zip(self.weights if weights_only else self.state, saved, strict=True):
             tensor.copy_(value)
 
     def autocast(self) -> torch.autocast:
@@ -64,19 +68,25 @@ class Stepper:
             experts = (t for r in output.routings for t in (r.load.new_tensor([r.dropped]), r.load))
             return torch.cat([loss[None], *experts])
 
-    def capture(self, batch: Tensor) -> None:
-        """On a GPU, record the step as a graph: launching its kernels costs more than they do."""
+    def warm_up(self, batch: Tensor) -> None:
+        """Get done with what differs on a first step, and leave the state as it was."""
         routed = any(isinstance(module, Router) for module in self.net.modules())
         varies = routed or self.config.schedule.kind == "one-cycle"  # in shapes or in constants
-        if self.device.type != "cuda" or varies or dist.is_initialized():
-            return
-        saved, graph, stream = self.save(), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        saved = self.save()
+        if dist.is_initialized():
+            self._step(batch)  # after which gradients are summed in their final order
+        elif self.device.type == "cuda" and not varies:
+            self._record_graph(batch)
+        self.restore(saved)
+
+    def _record_graph(self, batch: Tensor) -> None:
+        """Launching a small step's kernels one by one costs more than they do."""
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             self._step(batch)  # libraries set themselves up on first use
         with torch.cuda.graph(graph, stream=stream):
             result = self._step(batch)
-        self.restore(saved)
         self.graph = graph, batch, result
 
     @torch.no_grad()

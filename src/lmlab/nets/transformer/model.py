@@ -23,7 +23,7 @@ class TransformerConfig(NetConfig):
     family: Literal["transformer"]
     layers: PositiveInt
     mixers: list[Mixer] = Field(["full"], min_length=1)  # repeated to cover the layers
-    positions: Literal["learned", "sinusoidal", "rope", "alibi"] = "learned"
+    positions: Literal["learned", "sinusoidal", "rope", "alibi", "none"] = "learned"
     rope_base: float = Field(10_000.0, gt=1)
     norm: Literal["layer", "rms"] = "layer"
     bias: bool = True
@@ -40,6 +40,10 @@ class TransformerConfig(NetConfig):
     def body(self) -> nn.Module:
         return Transformer(self)
 
+    def suits_any_length(self) -> bool:
+        local = self.positions in ("rope", "none") and "full" not in self.layer_mixers
+        return local or self.positions == "alibi"
+
     def attention_flops(self, length: int) -> int:
         span = {"full": length, "sliding": min(self.attention.window, length)}
         return sum(12 * self.width * span.get(mixer, 0) for mixer in self.layer_mixers)
@@ -54,6 +58,8 @@ class TransformerConfig(NetConfig):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
+        if not {"full", "sliding"} & {*self.layer_mixers}:
+            return self
         attention = self.attention
         parts = (2 if self.positions == "rope" else 1) * (2 if attention.latent else 1)
         if self.width % (parts * attention.heads):
@@ -142,6 +148,7 @@ class Transformer(Layer):
             x = x + table[run.start : run.start + time]
         # The last block need not compute positions that nobody asked for.
         needed = time if run.cache else min(last + max(config.conv - 1, 0), time)
-        for index, sublayer in enumerate(self.sublayers, 1 - len(self.sublayers)):
-            x = sublayer(x, run, needed if index >= -1 else time)
+        last_block = len(self.sublayers) - 2
+        for index, sublayer in enumerate(self.sublayers):
+            x = sublayer(x, run, needed if index >= last_block else time)
         return self.norm(tail(x, last))

@@ -98,7 +98,7 @@ class MixtureOfExperts(nn.Module):
         run.routings.append(routing._replace(dropped=dropped))
 
         # The CPU compiles a kernel for each new shape, so pad groups with a gateless assignment.
-        step = 32 if len(flat) >= 256 else 1
+        step = max(16, len(flat) // 1024 * 16) if len(flat) >= 256 else 1
         groups = [F.pad(group, (0, -len(group) % step), value=len(order)) for group in groups]
         assignment = torch.cat(groups)
         token = (assignment // top_k).clamp(max=len(flat) - 1)

@@ -1,0 +1,1 @@
+"""lmlab beside its peers: `make bench`, or `make bench ONLY="step bpe"`."""

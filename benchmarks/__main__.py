@@ -1,0 +1,30 @@
+import os
+import sys
+
+from benchmarks.harness import THREADS
+
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(THREADS))
+
+from benchmarks import networks, records, scale, text  # the libraries read those when they load
+
+ALL = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        networks.products,
+        networks.step,
+        networks.moe,
+        networks.scoring,
+        networks.sampling,
+        text.ngram,
+        text.bpe,
+        records.commands,
+        records.records,
+        scale.scale,
+    )
+}
+
+if unknown := set(sys.argv[1:]) - set(ALL):
+    sys.exit(f"error: no benchmark {', '.join(unknown)}; there are {', '.join(ALL)}")
+print("Each line: median time, that time over the first line's, peak memory, rate.")
+for name in sys.argv[1:] or [name for name in ALL if name != "scale"]:
+    ALL[name]()

@@ -1,0 +1,188 @@
+"""Training, scoring and sampling, at char-medium's shape."""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks import peers
+from benchmarks.harness import THREADS, race, show
+from benchmarks.peers import CONTEXT, VOCAB
+from lmlab.core.folders import Stored
+from lmlab.core.params import Runtime, parse
+from lmlab.inference.loading import build
+from lmlab.nets.device import prepare, training_dtype
+from lmlab.nets.network import Network
+from lmlab.nets.size import measure
+from lmlab.sampling.filters import Sampler
+from lmlab.sampling.generation import generate
+from lmlab.scoring.windows import sliding, token_bits
+from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.training.settings import NetworkConfig
+from lmlab.training.step import Stepper
+
+RUNTIME = Runtime(threads=THREADS, device="cpu")
+GPT2 = {
+    "family": "transformer",
+    "layers": peers.LAYERS,
+    "width": peers.WIDTH,
+    "context": CONTEXT,
+    "tie": True,
+}
+LLAMA = GPT2 | {
+    "positions": "rope",
+    "norm": "rms",
+    "bias": False,
+    "mlp": {"activation": "swiglu", "ratio": 3},
+}
+MIXTRAL = LLAMA | {"moe": {"experts": 8, "top_k": 2}}
+ROWS = {32: (5, 6), 320: (3, 1)}  # windows in a batch: rounds, and calls in each
+
+
+def _config(net):
+    train = {"steps": 1, "batch": 1, "clip": 1.0, "optimizer": {"rate": 2e-4, "weight_decay": 0.1}}
+    return parse(NetworkConfig, {"tokenizer": "char", "net": net, "train": train}, "")
+
+
+def _batches(rows):
+    while True:
+        yield torch.randint(VOCAB, (rows, CONTEXT + 1))
+
+
+def _stepper(net):
+    config = _config(net)
+    return Stepper(
+        Network(config.net, VOCAB), config.train, training_dtype(RUNTIME, prepare(RUNTIME))
+    )
+
+
+def _gigaflops(net, rows):
+    with torch.device("meta"):
+        return measure(Network(_config(net).net, VOCAB), rows * CONTEXT, CONTEXT)["flops"] / 1e9
+
+
+def _our_step(net, rows):
+    stepper, batches = _stepper(net), _batches(rows)
+    return lambda: stepper(next(batches), 1.0)
+
+
+def baseline_step(rows=32):
+    return peers.training_step(peers.Baseline, _batches(rows))
+
+
+def products():
+    def product(dtype):
+        return partial(torch.mm, *torch.randn(2, 1024, 1024, dtype=dtype))
+
+    sides = {name: partial(product, getattr(torch, name)) for name in ("bfloat16", "float32")}
+    show(
+        "The machine: a product of two 1024 x 1024 matrices",
+        race(sides, 5, 6),
+        2 * 1024**3 / 1e9,
+        "GFLOP/s",
+    )
+
+
+def step():
+    for rows, turns in ROWS.items():
+        for net, others in [
+            (GPT2, {"the baseline": peers.Baseline, "transformers GPT-2": peers.gpt2}),
+            (LLAMA, {"transformers Llama": peers.llama}),
+        ]:
+            sides = {"lmlab": partial(_our_step, net, rows)}
+            sides |= {n: partial(peers.training_step, b, _batches(rows)) for n, b in others.items()}
+            show(
+                f"A training step on {rows} windows",
+                race(sides, *turns),
+                _gigaflops(net, rows),
+                "GFLOP/s",
+            )
+
+
+def moe():
+    def ours(net, rows):
+        stepper, batches = _stepper(net), _batches(rows)
+
+        def work():
+            batch = next(batches)
+            with stepper.autocast():
+                output = stepper.net(batch[:, :-1], targets=batch[:, 1:])
+            (sum(r.penalty for r in output.routings) - output.log_probs.mean()).backward()
+            stepper.net.zero_grad()
+
+        return work
+
+    def theirs(rows):
+        model, batches = peers.mixtral(), _batches(rows)
+        return lambda: (peers.loss(model, next(batches)).backward(), model.zero_grad())
+
+    for rows, turns in ROWS.items():
+        sides = {
+            "lmlab, top 2 of 8": partial(ours, MIXTRAL, rows),
+            "lmlab, dense": partial(ours, LLAMA, rows),
+            "transformers Mixtral": partial(theirs, rows),
+        }
+        show(
+            f"Forward and backward on {rows} windows",
+            race(sides, *turns),
+            _gigaflops(MIXTRAL, rows),
+            "GFLOP/s",
+        )
+
+
+def _model():
+    config = _config(GPT2)
+    arrays = {name: t.numpy() for name, t in Network(config.net, VOCAB).state_dict().items()}
+    about = {"kind": "network", "primer": 0, "params": config.model_dump()}
+    return build(
+        Stored(about, arrays, CharacterTokenizer(map(chr, range(VOCAB))).to_json()), RUNTIME
+    )
+
+
+def scoring():
+    def ours(tokens):
+        model = _model()
+        return lambda: token_bits(sliding(model, tokens), tokens)
+
+    def theirs(tokens):
+        model, stride, tokens = peers.gpt2().eval(), CONTEXT // 4, torch.from_numpy(tokens)
+
+        @torch.inference_mode()
+        def work():
+            for start in range(0, len(tokens) - CONTEXT, stride):
+                window = tokens[start : start + CONTEXT + 1]
+                logits = model(window[None, :-1], use_cache=False, logits_to_keep=stride).logits
+                torch.nn.functional.cross_entropy(logits[0], window[-stride:])
+
+        return work
+
+    for count in (4096, 40_960):
+        tokens = np.random.default_rng(0).integers(VOCAB, size=count + 1)
+        sides = {"lmlab": partial(ours, tokens), "transformers GPT-2": partial(theirs, tokens)}
+        show(f"Sliding-window scoring of {count:,} tokens", race(sides, 3), count, "tokens/s")
+
+
+def sampling():
+    count = CONTEXT - 1  # all that GPT-2 has positions for
+
+    def ours(rows, cache):
+        model, prompts = _model(), np.zeros((rows, 1), int)
+        return lambda: list(generate(model, prompts, count, Sampler(), cache=cache))
+
+    def theirs(rows):
+        prompts = torch.zeros(rows, 1, dtype=torch.long)
+        options = {"max_new_tokens": count, "do_sample": True, "top_k": 0, "pad_token_id": 1}
+        return partial(peers.gpt2().eval().generate, prompts, attention_mask=prompts + 1, **options)
+
+    for rows, turns in {1: (10, 3), 32: (3, 1)}.items():
+        sides = {
+            "lmlab": partial(ours, rows, True),
+            "lmlab, no cache": partial(ours, rows, False),
+            "transformers GPT-2": partial(theirs, rows),
+        }
+        show(
+            f"Sampling {count} tokens in a batch of {rows}",
+            race(sides, *turns),
+            rows * count,
+            "tokens/s",
+        )
