@@ -11,12 +11,23 @@ import numpy as np
 from lmlab.core.arrays import find, run_starts
 from lmlab.core.protocol import Tokens
 
+SMALL = 1 << 25  # so few codes can be ranked with a table in place of a sort
+
 
 def tally(keys: Tokens) -> tuple[Tokens, Tokens]:
     """The distinct keys and how often each occurs. Sorts `keys` in place."""
     keys.sort()
     starts = run_starts(keys)
     return keys[starts], np.diff(starts, append=len(keys))
+
+
+def _ranked(codes: Tokens, bound: int) -> tuple[Tokens, Tokens]:
+    """The distinct codes, and each code's rank among them."""
+    if bound > SMALL:
+        return np.unique(codes, return_inverse=True)
+    met = np.zeros(bound, bool)
+    met[codes] = True
+    return np.flatnonzero(met), (met.cumsum() - 1)[codes]
 
 
 class Contexts:
@@ -42,13 +53,19 @@ class Contexts:
             code = code[..., 1:] * self.size
             code += tokens[..., : n + 1 - length]
             bound *= self.size
-            if learn and length < longest and bound * self.size**2 >= 1 << 63:
-                self.tables[length] = tally(code.copy())[0]
+            if learn and self._renumbers(bound, longest - length):
+                self.tables[length], code = _ranked(code, bound)
                 bound = len(self.tables[length])
-            if length in self.tables:
+            elif length in self.tables:
                 rank, known = find(self.tables[length], code)
                 code = np.where(known, rank, -1)
             yield code
+
+    def _renumbers(self, bound: int, to_come: int) -> bool:
+        """If overflow lies ahead: at the last length where it is cheap, or else possible."""
+        overflows = to_come > 0 and bound * self.size ** (to_come + 1) >= 1 << 63
+        last_chance = bound <= SMALL < bound * self.size or bound * self.size**2 >= 1 << 63
+        return overflows and last_chance
 
     def shorten(self, code: Tokens, length: int) -> tuple[Tokens, Tokens]:
         """Contexts of this length without their oldest token, and that token."""

@@ -9,6 +9,8 @@ from lmlab.core.folders import Arrays
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.ngram.counts import Contexts
 
+LEAST_LEFT = 1e-25  # so that no probability rounds to 0 in fp32
+
 
 @dataclass(frozen=True)
 class Level:
@@ -45,6 +47,11 @@ class NgramModel:
         ]
         tables = {int(n[6:]): table for n, table in arrays.items() if n.startswith("ranks.")}
         self.contexts = Contexts(len(tokenizer.pieces), tables)
+        # The lowest order has one context, so its distribution is worked out once.
+        self.base = np.full(len(tokenizer.pieces), 1 / len(tokenizer.pieces), np.float32)
+        for level in self.levels[:1]:
+            self.base *= level.backoff
+            self.base[level.token] += level.own
 
     def start(self) -> History:
         return History()
@@ -60,18 +67,19 @@ class NgramModel:
             state.tokens = tokens[:, max(tokens.shape[1] - longest, 0) :]
         codes = self.contexts.walk(tokens[:, -(last + longest) :], longest)
 
-        # From the top order down, each adds its own term and passes on what is left.
+        # From the top order down, each takes its own terms and passes on what is left.
         rows = np.arange(len(tokens) * last).reshape(-1, last)
-        left = np.ones(rows.size)
-        p = np.zeros(rows.size * size, np.float32)
-        for level, code in reversed(list(zip(self.levels, codes, strict=False))):
+        left, terms = np.ones(rows.size, np.float32), []
+        for level, code in reversed(list(zip(self.levels, codes, strict=False))[1:]):
             code = code[:, -last:]
             index, known = find(level.context, code.ravel())
             row, index = rows[:, -code.shape[1] :].ravel()[known], index[known]
             lengths = level.bounds[index + 1] - level.bounds[index]
             entry = ranges(level.bounds[index], lengths)
             place = np.repeat(row * size, lengths) + level.token[entry]
-            p[place] += np.repeat(left[row], lengths) * level.own[entry]
+            terms.append((place, np.repeat(left[row], lengths) * level.own[entry]))
             left[row] *= level.backoff[index]
-        floor = np.maximum(left / size, np.finfo(np.float32).tiny).astype(np.float32)
-        return np.asarray(np.log(p.reshape(-1, last, size) + floor.reshape(-1, last, 1)))
+        p = np.outer(np.maximum(left, LEAST_LEFT), self.base).ravel()
+        for place, own in terms:
+            p[place] += own
+        return np.log(p, out=p).reshape(-1, last, size)

@@ -9,7 +9,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from lmlab.core.arrays import find, ranges
+from lmlab.core.arrays import find, ranges, run_starts
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokens
@@ -61,7 +61,9 @@ class BpeTokenizer:
     def __init__(self, merges: list[tuple[int, int]]) -> None:
         self.merges = merges
         self.pieces = [bytes([byte]) for byte in range(256)]
+        self._joinable = np.zeros((256, 256), bool)
         for left, right in merges:
+            self._joinable[self.pieces[left][-1], self.pieces[right][0]] = True
             self.pieces.append(self.pieces[left] + self.pieces[right])
         size = len(self.pieces)
         pairs = np.array([*(left * size + right for left, right in merges), size * size])
@@ -76,29 +78,35 @@ class BpeTokenizer:
             yield tokens[ranges((lengths.cumsum() - lengths)[order], lengths[order])]
 
     def _merge(self, tokens: Tokens, lengths: Tokens) -> tuple[Tokens, Tokens]:
-        """Each round, every chunk applies the earliest-learned merge that it still can."""
-        none = len(self.pieces)
-        chunk = np.repeat(np.arange(len(lengths)), lengths)
+        """Each round, every stretch of bytes applies the earliest-learned merge that it can.
+
+        A token stays at the place of its first byte, linked to its neighbours.
+        """
+        none, ends = len(self.pieces), lengths.cumsum()
+        # No merge crosses a chunk's end, or two bytes that are side by side in no token.
+        joined = np.append(self._joinable[tokens[:-1], tokens[1:]], False)
+        joined[ends - 1] = False
+        places, stretch = np.arange(len(tokens)), np.cumsum(~joined) - ~joined
+        after = np.where(joined, places + 1, -1)
+        before = np.where(np.roll(joined, 1), places - 1, -1)
         becomes = np.full(len(tokens), none)  # what each token would make with the next
-        changed = np.arange(len(tokens) - 1)
-        while True:
-            changed = changed[chunk[changed] == chunk[changed + 1]]
-            index, known = find(self._pairs, tokens[changed] * none + tokens[changed + 1])
-            becomes[changed[known]] = self._merged[index[known]]
-            sites = np.flatnonzero(becomes < none)
-            if not len(sites):
-                return tokens, np.bincount(chunk, minlength=len(lengths))
-            earliest = np.full(len(lengths), none)
-            np.minimum.at(earliest, chunk[sites], becomes[sites])
-            sites = sites[becomes[sites] == earliest[chunk[sites]]]
-            sites = sites[leftmost(np.diff(sites, prepend=-2) == 1)]
-            tokens[sites] = becomes[sites]
-            kept = np.delete(np.arange(len(tokens)), sites + 1)
-            tokens, chunk, becomes = tokens[kept], chunk[kept], becomes[kept]
-            sites = sites - np.arange(len(sites))
-            changed = np.concatenate([sites - 1, sites])
-            becomes[changed] = none
-            changed = changed[(changed >= 0) & (changed < len(tokens) - 1)]
+        live = changed = np.flatnonzero(joined | (before >= 0))
+        while len(live):
+            changed = changed[after[changed] >= 0]
+            index, known = find(self._pairs, tokens[changed] * none + tokens[after[changed]])
+            becomes[changed] = np.where(known, self._merged[index], none)
+            starts, offers = run_starts(stretch[live]), becomes[live]
+            earliest = np.minimum.reduceat(offers, starts).repeat(np.diff(starts, append=len(live)))
+            left = live[(offers == earliest) & (earliest < none)]
+            left = left[leftmost(before[left] == np.roll(left, 1))]
+            right = after[left]
+            tokens[left], tokens[right], becomes[left] = becomes[left], -1, none
+            beyond = after[left] = after[right]
+            before[beyond[beyond >= 0]] = left[beyond >= 0]
+            changed = np.concatenate([left, before[left][before[left] >= 0]])
+            live = live[(earliest < none) & (tokens[live] >= 0)]
+        kept = tokens >= 0
+        return tokens[kept], np.add.reduceat(kept, ends - lengths, dtype=np.int64)
 
     def to_json(self) -> Json:
         names = ["".join(BYTE_NAMES[byte] for byte in piece) for piece in self.pieces]
