@@ -4,11 +4,12 @@ import math
 from typing import Literal, Self
 
 import torch
-from pydantic import PositiveFloat, PositiveInt, model_validator
-from torch import Tensor
+from pydantic import Field, PositiveFloat, model_validator
+from torch import Tensor, nn
 
+from lmlab.core.errors import LabError
 from lmlab.core.params import Config
-from lmlab.nets.transformer.positions import frequencies
+from lmlab.nets.transformer.positions import Rotary, frequencies
 
 
 class Method(Config):
@@ -24,12 +25,22 @@ class Method(Config):
 
 
 class Extension(Method):
-    factor: PositiveInt
+    factor: int = Field(ge=1, le=256)
 
     @property
     def gain(self) -> float:
         """What queries and keys are each multiplied by."""
         return 0.1 * math.log(self.factor) + 1 if self.method == "yarn" else 1.0
+
+    def apply(self, net: nn.Module) -> None:
+        """Retune the RoPE of a network that was built for the longer context."""
+        rotaries = [module for module in net.modules() if isinstance(module, Rotary)]
+        if not rotaries and self.method != "none":
+            raise LabError(f"{self.method} scaling needs net.positions: rope")
+        for rotary in rotaries:
+            device, trained = rotary.cos.device, rotary.context // self.factor
+            rotary.tune(self.frequencies(rotary.size, rotary.base, trained), self.gain)
+            rotary.to(device)
 
     def base(self, size: int, base: float) -> float:
         return base * self.factor ** (size / max(size - 2, 1)) if self.method == "ntk" else base

@@ -5,7 +5,7 @@ from dataclasses import replace
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.folders import Stored
-from lmlab.core.params import Runtime
+from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import LanguageModel
 from lmlab.inference.mixture import Mixture, members_of
 from lmlab.ngram.model import NgramModel
@@ -19,9 +19,14 @@ def build(stored: Stored, runtime: Runtime) -> LanguageModel:
     if kind == "mixture":
         members = [build(member, runtime) for member in members_of(stored)]
         return Mixture(members, stored.config["weights"])
-    from lmlab.inference.network import NetworkModel  # count models do without torch
+    # Imported late, since count models do without torch.
+    from lmlab.inference.extension import Extension
+    from lmlab.inference.network import NetworkModel
 
-    return NetworkModel(stored, tokenizer, runtime)
+    extension = parse(Extension, stored.config.get("extension", {"factor": 1}), "extension")
+    model = NetworkModel(stored, tokenizer, runtime, extension.factor)
+    extension.apply(model.net)
+    return model
 
 
 def extended(stored: Stored, extension: Json | None) -> Stored:

@@ -10,12 +10,10 @@ from lmlab.core.errors import LabError
 from lmlab.core.folders import Stored
 from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
-from lmlab.inference.extension import Extension
 from lmlab.nets.cache import Cache
 from lmlab.nets.device import prepare
 from lmlab.nets.families import AnyNet
 from lmlab.nets.network import Network, end_of_text
-from lmlab.nets.transformer.positions import Rotary
 
 
 class NoSuchPosition(LabError):
@@ -34,27 +32,20 @@ def _quick_start(wanted: bool) -> Iterator[None]:
 
 
 class NetworkModel:
-    """Predicts in fp32, whatever precision it was trained in."""
+    """Predicts in fp32, whatever it was trained in, on `factor` times the trained context."""
 
-    def __init__(self, stored: Stored, tokenizer: Tokenizer, runtime: Runtime) -> None:
+    def __init__(
+        self, stored: Stored, tokenizer: Tokenizer, runtime: Runtime, factor: int = 1
+    ) -> None:
         self.tokenizer, self.primer = tokenizer, stored.config["primer"]
         trained = parse(AnyNet, stored.config["params"]["net"], "net")
-        extension = parse(Extension, stored.config.get("extension", {"factor": 1}), "extension")
-        positions = getattr(trained, "positions", None)
-        if extension.method != "none" and positions != "rope":
-            raise LabError(f"{extension.method} scaling needs net.positions: rope")
-        if extension.factor > 1 and positions == "learned":
+        if factor > 1 and getattr(trained, "positions", None) == "learned":
             raise NoSuchPosition(f"learned positions have no embedding past {trained.context}")
-
-        self.context: int | None = trained.context * extension.factor
+        self.context: int | None = trained.context * factor
         longer = trained.model_copy(update={"context": self.context})
         with torch.random.fork_rng([]):  # leave the caller's random numbers alone
             self.net = Network(longer, len(tokenizer.pieces), end_of_text(tokenizer))
         self.net.load_state_dict({name: torch.from_numpy(a) for name, a in stored.arrays.items()})
-        for module in self.net.modules():
-            if isinstance(module, Rotary):
-                turning = extension.frequencies(module.size, module.base, trained.context)
-                module.tune(turning, extension.gain)
         self.device = prepare(runtime)
         self.net.to(self.device).eval()
         # Torch finds these only after a failed lookup, which is a seventh of a token's time.

@@ -15,12 +15,12 @@ from lmlab.core.protocol import Tokens
 from lmlab.corpus.documents import check_size
 from lmlab.corpus.read import read_blocks
 from lmlab.export.arpa import write_arpa
+from lmlab.export.page import shaded
 from lmlab.inference.loading import build, extended
 from lmlab.lab import catalogue
 from lmlab.ngram.model import NgramModel
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import as_text, generate
-from lmlab.scoring.page import shaded
 from lmlab.scoring.tables import Columns, Score, token_rows, total, written
 from lmlab.scoring.windows import sliding
 from lmlab.tokenizers.tokens import decode, encode, primed

@@ -1,0 +1,65 @@
+"""The examples in the docs, run as they are written."""
+
+import re
+
+import labs
+import pytest
+import tiny
+from ruamel.yaml import YAML
+
+from lmlab.training.settings import NetworkConfig
+
+pytestmark = pytest.mark.xdist_group("finished")
+WAIT = "for _ in {1..100}; do dvc queue status | grep -qE 'Queued|Running' || break; done"
+
+
+def blocks(page):
+    return re.findall(r"(?s)```(\w+)\n(.*?)```", (tiny.ROOT / "docs" / page).read_text("utf-8"))
+
+
+def test_commands(lab):
+    for language, code in blocks("commands.md"):
+        (lab / "example.py").write_text(code)
+        labs.run(lab, code if language == "sh" else "python example.py")
+    assert all((lab / name).exists() for name in ("passage.parquet", "passage.html", "kn6.arpa"))
+
+
+def test_experiments(lab):
+    changed, back, queued, shown, shared = (code for _, code in blocks("experiments.md"))
+    output = labs.run(lab, changed)
+    assert re.search(r"networks.dense.train.seed +0 +7", output)
+    assert re.search(r"metrics.json +dense.bpc +[\d.]+ +[\d.]+", output) and "moe.bpc" not in output
+    assert "train.seed: 0 -> 7" in output and "dense.csv" in (lab / "dvc_plots/index.html").read_text()
+
+    labs.run(lab, "\n".join([back, queued, WAIT, "dvc queue stop"]))
+    table = labs.run(lab, shown.strip() + " --csv").splitlines()
+    assert table[0] == "Experiment,kn6.bpc,ngrams.kn6.order"
+    assert len({row.partition(",")[2] for row in table[1:]}) == 3
+    assert "pushed" in labs.run(lab, shared)
+
+
+def test_extending(lab):
+    for language, code in blocks("extending.md"):
+        if language == "yaml":
+            models = [*labs.read_yaml(lab / "params.yaml")["models"], "bag"]
+            labs.set_params(lab, models=models, **YAML(typ="safe").load(code))
+        for name, body in re.findall(r"(?m)^# (\S+)\n((?:(?!# ).*\n)*)", code):
+            if language == "diff":
+                lines = body.splitlines()
+                old, new = ("\n".join(x[1:] for x in lines if x[0] != drop) for drop in "+-")
+                assert (lab / name).read_text().count(old) == 1
+                body = (lab / name).read_text().replace(old, new)
+            (lab / name).write_text(body)
+    labs.run(lab, "dvc repro")
+    report = (lab / "reports/README.md").read_text("utf-8")
+    forwards, backwards = map(float, re.findall(r"\| `bag` \| \w+wards \| ([\d.]+) \|", report))
+    assert forwards < backwards
+
+
+def test_every_key_of_a_network_is_documented():
+    def keys(schema):
+        parts = [schema, *schema["$defs"].values()]
+        return {key for part in parts for key in part.get("properties", {})}
+
+    page = (tiny.ROOT / "docs/params.md").read_text("utf-8")
+    assert not [key for key in keys(NetworkConfig.model_json_schema()) if f"`{key}`" not in page]
