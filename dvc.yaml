@@ -208,7 +208,7 @@ stages:
       params: ["sweeps.${key}", "recipes.${item.recipe}", runtime]
       deps: [data/tokenizers, stages/__init__.py, stages/sweep.py, src/lmlab/core,
         src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training,
-        src/lmlab/inference/network.py, src/lmlab/inference/extension.py, src/lmlab/scoring,
+        src/lmlab/inference/network.py, src/lmlab/scoring,
         src/lmlab/studies/sweep.py]
       outs: ["data/sweeps/${key}"]
 

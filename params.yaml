@@ -212,7 +212,8 @@ recipes:
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9}
       evaluations: 8
 
-# Each entry is a stage, such as position@kn6. Delete what you do not need.
+# Each entry is a stage, such as position@kn6. Delete what you do not need; a heading goes with
+# its last entry.
 studies:
   vocabulary:
     bpe: {sizes: [256, 384, 512, 656, 1024, 2048, 4096], show_merges: 400}
@@ -223,6 +224,7 @@ studies:
     char-medium: {windows: 4096}
     window: {windows: 4096}
     lstm: {windows: 4096}
+    window-kn: {windows: 4096}
   calibration:
     char-medium: {block: 1024}
   routing:
@@ -274,27 +276,30 @@ studies:
         min-p: {min_p: 0.1}
 
 # Each is a stage, such as sweep@ablation, that trains small variants of one network.
-# The first variant is the baseline; one that differs only in its seed measures the noise.
+# The first variant is the baseline; those that differ only in their seed measure the noise.
 sweeps:
   ablation:
     recipe: fast
     tokenizer: bpe1024
     variants:
       all: {}
-      reseeded: {train: {seed: 1}}
+      seed-1: {train: {seed: 1}}
+      seed-2: {train: {seed: 2}}
       no-copying: {net: {copying: null}}
       no-bigrams: {net: {bigrams: 0}}
       no-conv: {net: {conv: 0}}
       none: {net: {copying: null, bigrams: 0, conv: 0}}
-  # On a tenth of the text, where as many passes as `best` makes are cheap.
+  # On a short text, where as many passes as `best` makes are cheap.
   dropout:
     recipe: best
     tokenizer: bpe1024
+    max_tokens: 30000
     net: {layers: 2}
-    train: {steps: 200, hold_out: 0.9, evaluations: 0}
+    train: {evaluations: 0}
     variants:
       all: {}
-      reseeded: {train: {seed: 1}}
+      seed-1: {train: {seed: 1}}
+      seed-2: {train: {seed: 2}}
       no-input-dropout: {net: {input_dropout: 0}}
       no-dropout: {net: {input_dropout: 0, edge_dropout: 0}}
   balancing:
@@ -304,7 +309,8 @@ sweeps:
     train: {steps: 300, evaluations: 0}
     variants:
       unbalanced: {}
-      reseeded: {train: {seed: 1}}
+      seed-1: {train: {seed: 1}}
+      seed-2: {train: {seed: 2}}
       loss: {net: {moe: {balance_loss: 0.01}}}
       bias: {net: {moe: {bias_step: 0.002}}}
       shared: {net: {moe: {balance_loss: 0.01, shared: 1}}}
@@ -316,10 +322,24 @@ sweeps:
     train: {steps: 600, evaluations: 0}
     variants:
       char: {}
-      reseeded: {train: {seed: 1}}
+      seed-1: {train: {seed: 1}}
+      seed-2: {train: {seed: 2}}
       bpe512: {tokenizer: bpe512}
       bpe1024: {tokenizer: bpe1024}
       bpe4096: {tokenizer: bpe4096}
+  # On a text so short that the run overfits.
+  safeguards:
+    recipe: modern
+    tokenizer: char
+    max_tokens: 20000
+    net: {layers: 2, width: 64, context: 64, attention: {heads: 2}}
+    train: {steps: 300, passes: null, evaluations: 0}
+    variants:
+      plain: {}
+      seed-1: {train: {seed: 1}}
+      seed-2: {train: {seed: 2}}
+      z-loss: {train: {z_loss: 0.001}}
+      early-stopping: {train: {hold_out: 0.05, evaluations: 15, patience: 3}}
   # The last variant is left out of the fit, and predicted.
   scaling:
     recipe: modern

@@ -5,7 +5,13 @@ from benchmarks.harness import THREADS
 
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(THREADS))
 
-from benchmarks import networks, records, scale, text  # the libraries read those when they load
+from benchmarks import (
+    networks,
+    parallel,
+    records,
+    scale,
+    text,
+)  # the libraries read those when they load
 
 ALL = {
     benchmark.__name__: benchmark
@@ -20,11 +26,12 @@ ALL = {
         records.commands,
         records.records,
         scale.scale,
+        parallel.parallel,
     )
 }
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     sys.exit(f"error: no benchmark {', '.join(unknown)}; there are {', '.join(ALL)}")
 print("Each line: median time, that time over the first line's, peak memory, rate.")
-for name in sys.argv[1:] or [name for name in ALL if name != "scale"]:
+for name in sys.argv[1:] or [name for name in ALL if name not in ("scale", "parallel")]:
     ALL[name]()

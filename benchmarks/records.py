@@ -17,7 +17,7 @@ from lmlab.core.params import Params
 from lmlab.reporting.figures.style import BPC, GREY, Canvas, log_axis
 
 BASELINE_STEPS = 4000
-TIMED = ["fast", "fast-1", "fast-2", "char-small", "dense", "moe", "best"]
+TIMED = ["fast", "fast-1", "fast-2", "char-small", "dense", "best"]
 PUBLISHED = {"the baseline": 2.19, "nanoGPT": 2.118}  # bpc_windows on Tiny Shakespeare
 
 

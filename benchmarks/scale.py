@@ -65,9 +65,12 @@ def _make_lab(folder, text):
     demo = read_yaml(folder / "lab/params.yaml")
     studies = {kind: demo["studies"][kind] for kind in ("vocabulary", "orders")}
     studies["extension"] = {"dense": demo["studies"]["extension"]["dense"]}
-    only = {"models": ["kn6", "dense", "fast"], "studies!": studies}
+    only = {"studies!": studies, "mixtures!": {}, "ngrams!": {"kn6": demo["ngrams"]["kn6"]}}
+    only |= {"networks!": {name: demo["networks"][name] for name in ("dense", "fast")}}
     only |= {"sweeps!": {"ablation": demo["sweeps"]["ablation"]}}
-    write_params(folder / "lab/params.yaml", only | {"comparisons!": {"all": only["models"]}})
+    write_params(
+        folder / "lab/params.yaml", only | {"comparisons!": {"all": ["kn6", "dense", "fast"]}}
+    )
 
 
 def scale():

@@ -4,15 +4,16 @@ from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import SWEEPS
 from lmlab.core.params import Params, Runtime
 from lmlab.core.stage import refuse_edits, run
-from lmlab.studies.sweep import run_variant, variants
+from lmlab.studies.sweep import Sweep, run_variant, variants
 from lmlab.training.resume import discard
 
 
 def main(params: Params, name: str) -> None:
     stage, runtime = f"sweep@{name}", params.get("runtime", Runtime)
+    sweep = params.get(f"sweeps.{name}", Sweep)
     with atomic_folder(SWEEPS / name) as folder:
         results = {
-            label: run_variant(config, runtime, stage, folder / f"{label}.parquet")
+            label: run_variant(config, sweep, runtime, stage, folder / f"{label}.parquet")
             for label, config in variants(params, name).items()
         }
         refuse_edits(params)

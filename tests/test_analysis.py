@@ -66,12 +66,23 @@ def test_the_interval_covers_the_truth_although_neighbours_are_alike():
 
 def test_verdicts_allow_for_seeds():
     paired = comparison.paired_difference(np.ones(500), np.full(500, 0.99))
-    assert comparison.verdict(paired, None) == comparison.verdict(paired, 0.001) == "better"
-    assert comparison.verdict(paired, 0.005) == "within noise"
+    assert comparison.verdict(paired, None) == "better"
+    assert comparison.verdict(paired, {"sd": 0.001, "freedom": 2}) == "better"
+    assert comparison.verdict(paired, {"sd": 0.001, "freedom": 1}) == "within noise"
     assert (
         comparison.verdict(comparison.paired_difference(np.ones(500), np.ones(500)), 0)
         == "within noise"
     )
+
+
+def test_equal_models_are_told_apart_one_time_in_twenty():
+    random, alarms = np.random.default_rng(0), 0
+    for losses in random.normal(size=(4000, 4)):
+        group = {"names": "abc", "bpc": {"sd": losses[:3].std(ddof=1)}}
+        paired = {"difference": losses[3] - losses[:3].mean(), "beyond_text_noise": True}
+        noise = comparison.seed_noise([group], "bpc")
+        alarms += comparison.verdict(paired, noise, (3, 1)) != "within noise"
+    assert alarms / 4000 == pytest.approx(0.05, abs=0.01)
 
 
 def test_a_known_law_is_recovered():
@@ -117,4 +128,5 @@ def test_words():
         2,
     ]
     assert words.real_share("a Zed", known) == 0.5
+    assert words.WORD.findall("他说ok了 café") == ["他", "说", "ok", "了", "café"]
     assert (words.repetition("abcdefghijklmnop"), words.repetition("a" * 21)) == (0, 0.9)

@@ -66,7 +66,9 @@ def _models(params: Params, tokenizers: list[str]) -> list[str]:
     for name in params.names("networks"):
         network = network_config(params, name)
         trained_on[name] = network.tokenizer, network.train.hold_out
-    for name, (tokenizer, _) in trained_on.items():
+    for name, (tokenizer, held_out) in trained_on.items():
+        if held_out > 0.5:
+            raise LabError(f"the hold_out of {name} is more than half of the training text")
         _among(tokenizer, tokenizers, f"the tokenizer of {name}")
     for name in params.names("mixtures"):
         members = params.get(f"mixtures.{name}", MixtureConfig).members
@@ -94,6 +96,11 @@ def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
         names = params.names(f"studies.{kind}")
         _plain_names(names, f"studies.{kind}")
         for name in names:
-            params.get(f"studies.{kind}.{name}", known[kind].Settings)
+            settings = params.get(f"studies.{kind}.{name}", known[kind].Settings)
             if subject := known[kind].SUBJECTS:
                 _among(name, subjects[subject], f"studies.{kind}")
+            if hasattr(settings, "needs"):
+                is_network = name in subjects["networks"]
+                net = network_config(params, name).net.model_dump() if is_network else {}
+                if lacking := settings.needs(net):
+                    raise LabError(f"studies.{kind}.{name} needs {lacking}")

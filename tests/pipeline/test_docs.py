@@ -29,7 +29,9 @@ def test_experiments(lab):
     output = labs.run(lab, changed)
     assert re.search(r"networks.dense.train.seed +0 +7", output)
     assert re.search(r"metrics.json +dense.bpc +[\d.]+ +[\d.]+", output) and "moe.bpc" not in output
-    assert "train.seed: 0 -> 7" in output and "dense.csv" in (lab / "dvc_plots/index.html").read_text()
+    assert (
+        "train.seed: 0 -> 7" in output and "dense.csv" in (lab / "dvc_plots/index.html").read_text()
+    )
 
     labs.run(lab, "\n".join([back, queued, WAIT, "dvc queue stop"]))
     table = labs.run(lab, shown.strip() + " --csv").splitlines()

@@ -1,5 +1,6 @@
 """Whether one model is really better than another."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -9,6 +10,7 @@ from lmlab.core.files import Json
 from lmlab.core.protocol import Floats
 
 BLOCK, FEWEST_BLOCKS, RESAMPLES = 1000, 20, 2000
+STUDENT_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)  # by degrees of freedom
 
 
 def bits_by_character(table: Any, characters: int) -> Floats:
@@ -20,12 +22,12 @@ def bits_by_character(table: Any, characters: int) -> Floats:
     return np.diff(np.interp(np.arange(characters + 1), edges[last], spent[last]))
 
 
-def paired_difference(a: Floats, b: Floats) -> Json:
+def paired_difference(a: Floats, b: Floats, block: int = BLOCK) -> Json:
     """`b - a` in bits a character, with a 95% interval from resampling blocks of the text.
 
     Blocks, since neighbouring characters are not independent.
     """
-    blocks = min(max(len(a) // BLOCK, FEWEST_BLOCKS), len(a))
+    blocks = min(max(len(a) // block, FEWEST_BLOCKS), len(a))
     edges = np.arange(blocks + 1) * len(a) // blocks
     sums, sizes = np.add.reduceat(b - a, edges[:-1]), np.diff(edges)
     random = np.random.default_rng(0)
@@ -67,9 +69,19 @@ def replicates(models: dict[str, Json]) -> Json:
     }
 
 
-def verdict(paired: Json, seed_sd: float | None) -> str:
-    """A difference counts if it is beyond the text's noise and twice that of two single seeds."""
-    by_seed = 2 * np.sqrt(2) * (seed_sd or 0)
-    if not paired["beyond_text_noise"] or abs(paired["difference"]) <= by_seed:
+def seed_noise(groups: list[Json], metric: str) -> Json | None:
+    """The standard deviation between seeds, pooled over these groups of replicates."""
+    freedom = sum(len(group["names"]) - 1 for group in groups)
+    squares = sum((len(group["names"]) - 1) * group[metric]["sd"] ** 2 for group in groups)
+    return {"sd": math.sqrt(squares / freedom), "freedom": freedom} if freedom else None
+
+
+def verdict(paired: Json, noise: Json | None, seeds: tuple[int, int] = (1, 1)) -> str:
+    """A difference counts if it is beyond the text's noise and passes a t-test against seeds'."""
+    margin = 0.0
+    if noise:
+        t = STUDENT_95[min(noise["freedom"], len(STUDENT_95)) - 1]
+        margin = t * noise["sd"] * math.sqrt(1 / seeds[0] + 1 / seeds[1])
+    if not paired["beyond_text_noise"] or abs(paired["difference"]) <= margin:
         return "within noise"
     return "better" if paired["difference"] < 0 else "worse"

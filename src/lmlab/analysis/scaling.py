@@ -10,6 +10,7 @@ from lmlab.core.files import Json
 from lmlab.core.protocol import Floats
 
 RESAMPLES = 200
+EXPONENTS = 0.01, 2.0  # the range that is searched
 
 
 class Law(NamedTuple):
@@ -30,7 +31,7 @@ def fit_law(n: Floats, d: Floats, loss: Floats) -> Law:
     """Least squares. For given exponents the rest is linear, so search a grid that closes in."""
     centre, radius = np.array([1.0, 1.0]), 1.0
     for _ in range(5):
-        axes = np.maximum(centre[:, None] + radius * np.linspace(-1, 1, 21), 0.01)
+        axes = np.clip(centre[:, None] + radius * np.linspace(-1, 1, 21), *EXPONENTS)
         alpha, beta = (axis.reshape(-1, 1) for axis in np.meshgrid(*axes))
         terms = [np.ones((len(alpha), len(n))), (n / n.min()) ** -alpha, (d / d.min()) ** -beta]
         x = np.stack(terms, -1)  # (grid, runs, 3)

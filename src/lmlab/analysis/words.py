@@ -8,7 +8,9 @@ import regex
 
 from lmlab.core.protocol import Tokens
 
-WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+# In scripts that leave no spaces, each character counts as a word.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+WORD = regex.compile(rf"{UNSPACED}|[\p{{L}}--{UNSPACED}][\p{{L}}\p{{M}}--{UNSPACED}]*", regex.V1)
 REPEAT = 12  # characters
 KINDS = ("known words", "new words, first use", "new words, repeated", "between words")
 

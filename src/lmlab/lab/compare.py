@@ -8,7 +8,13 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from lmlab.analysis.comparison import bits_by_character, flatten, paired_difference, verdict
+from lmlab.analysis.comparison import (
+    bits_by_character,
+    flatten,
+    paired_difference,
+    seed_noise,
+    verdict,
+)
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.folders import RESULTS, SCORES
@@ -96,11 +102,12 @@ def compare(a: str, b: str, text: File | None = None, encoding: str = "utf-8") -
     old, new = flatten(first.params), flatten(second.params)
     paired = paired_difference(first.bits, second.bits)
     seeds = {name: side.seeds for name, side in ((a, first), (b, second)) if side.seeds}
+    groups = {repr(group): group for group in seeds.values()}  # both may be of one group
     return paired | {
         "bpc": [float(first.bits.mean()), float(second.bits.mean())],
         "params": {k: [old.get(k), new.get(k)] for k in old | new if old.get(k) != new.get(k)},
         "seeds": seeds,
-        "verdict": verdict(paired, max((s["bpc"]["sd"] for s in seeds.values()), default=None)),
+        "verdict": verdict(paired, seed_noise(list(groups.values()), "bpc")),
     }
 
 

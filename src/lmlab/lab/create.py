@@ -32,6 +32,7 @@ FILES = [
     ".gitignore",
 ]
 PROJECT_ONLY = b"\n# For work on lmlab itself"  # a lab has no use for what follows this line
+MODEL_BLOCKS = ("ngrams", "networks", "mixtures")
 README = """# A lab made by lmlab
 
 `make` installs what is needed and runs the pipeline; the report is then `reports/README.md`.
@@ -40,20 +41,23 @@ All settings are in `params.yaml`. The stages run the copy of the source in `src
 
 
 def _overlay(base: Any, changes: Any) -> None:
-    """Merge in place, which keeps the comments. A key that ends in `!` replaces its mapping."""
+    """Merge in place, which keeps the comments. A key that ends in `!` replaces or deletes."""
     for key, value in changes.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):
             _overlay(base[key], value)
+        elif key.endswith("!") and value is None:
+            del base[key[:-1]]
         else:
             base[key.removesuffix("!")] = value
 
 
 def write_params(path: Path, *changes: Any) -> None:
     yaml = YAML()
-    yaml.width = 100
+    yaml.width = 10_000  # it wraps lists badly
     params = yaml.load(path)
     for each in changes:
         _overlay(params, each)
+    params["models"][:] = [name for kind in MODEL_BLOCKS for name in params[kind]]
     yaml.dump(params, path)
 
 
@@ -123,7 +127,7 @@ def init(
             (lab / "text/python.txt").write_text("".join(dict.fromkeys(topics.values())), "utf-8")
         changes = [YAML().load(PROFILES / f"{profile}.yaml")] if profile != "default" else []
         if paths or profile == "demo":
-            own = {"path": "text", "url": None, "sha256": None, "encoding": encoding}
+            own = CorpusConfig(encoding=encoding).model_dump()
             changes.append({"corpus": own})
         if changes:
             write_params(lab / "params.yaml", *changes)

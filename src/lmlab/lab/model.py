@@ -76,6 +76,8 @@ class Model:
         paths = [Path(path).resolve() for path in (file, tokens, html) if path]
         if len(set(paths)) < len(paths):
             raise LabError("the text, the table and the page must be different files")
+        if folders := [path for path in paths if path.is_dir()]:
+            raise LabError(f"{folders[0]} is a folder")
         check_size([Path(file)])
         text = self._primed(read_blocks(Path(file), encoding))
         predictions = sliding(self.raw, text)
@@ -98,7 +100,7 @@ class Model:
         if self.config["kind"] == "network":
             from lmlab.export.huggingface import write_huggingface  # it imports torch
 
-            write_huggingface(self.stored, Path(path))
+            write_huggingface(self.stored, Path(path).resolve())
         elif not isinstance(self.raw, NgramModel):
             raise LabError("a mixture has no equivalent to export to; export its members")
         elif "kneser-ney" not in (smoothing := self.config["params"]["smoothing"]):

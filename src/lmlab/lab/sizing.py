@@ -61,8 +61,9 @@ def _configured(model: str, costing: Costing) -> tuple[NetConfig, int, int, int]
         length = min(length, text - 1)
         tokens = train.step_count(text, length) * train.batch * length
         return net, costing.vocab or len(data.tokenizer.pieces), tokens, length
-    if not costing.vocab:
-        raise LabError(f"give --vocab, or run `dvc repro tokenize@{config.tokenizer}` first")
+    if not costing.vocab or (train.passes and not costing.tokens):
+        build = f"dvc repro tokenize@{config.tokenizer}"
+        raise LabError(f"its size depends on the text: run `{build}`, or give --vocab and --tokens")
     return net, costing.vocab, (train.steps or 0) * train.batch * length, length
 
 

@@ -24,7 +24,9 @@ def open_repo() -> Iterator[Any]:
         with Repo() as repo:
             yield repo
     except DvcException as error:
-        raise LabError(" ".join(f"{error} {error.__cause__ or ''}".split())) from None
+        reason = " ".join(f"{error} {error.__cause__ or ''}".split())
+        hint = "; delete a heading that has no entries left" * ("cannot redefine" in reason)
+        raise LabError(reason + hint) from None
 
 
 def _is_stale(stage: Any, upstream: list[Any]) -> bool:

@@ -34,7 +34,7 @@ def signed(value: float) -> str:
 
 
 def percent(share: float, digits: int = 0) -> str:
-    return f"{share:.{digits}%}"
+    return f"{share:z.{digits}%}"
 
 
 def teraflops(flops: float) -> str:

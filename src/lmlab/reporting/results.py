@@ -1,5 +1,6 @@
 """From the stages' summaries and per-token tables to reports/results.json."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,13 @@ import pandas as pd
 
 from lmlab.analysis import scaling, words
 from lmlab.analysis.calibration import top_prediction
-from lmlab.analysis.comparison import bits_by_character, paired_difference, replicates, verdict
+from lmlab.analysis.comparison import (
+    bits_by_character,
+    paired_difference,
+    replicates,
+    seed_noise,
+    verdict,
+)
 from lmlab.core.files import Json, read_json
 from lmlab.core.folders import SCORES, STUDIES, SWEEPS, TRAINING
 from lmlab.core.params import Params
@@ -53,6 +60,9 @@ def gather(params: Params, finished_only: bool = False) -> Json:
         },
         "sweeps": {name: _sweep(name, runs, corpus) for name, runs in sweeps.items()},
     }
+    for entry in results["studies"].get("extension", {}).values():
+        if "skipped" not in entry:
+            _judge_extensions(entry)
     return _rounded(results)
 
 
@@ -70,44 +80,71 @@ def _rounded(value: Any) -> Any:
     return float(f"{value:.7g}") if isinstance(value, float) else value
 
 
-def _against_first(bits: dict[str, Floats], models: Json, metric: str) -> Json:
-    baseline, *others = bits
-    spreads = [s[metric]["sd"] for s in replicates(models).values() if bits.keys() & s["names"]]
-    seed_sd = max(spreads, default=None)
-    rows = {name: paired_difference(bits[baseline], bits[name]) for name in others}
-    judged = {name: row | {"verdict": verdict(row, seed_sd)} for name, row in rows.items()}
-    return {"baseline": baseline, "metric": metric, "seed_sd": seed_sd, "against": judged}
+def _against_first(
+    names: list[str], runs: Json, metric: str, bits_of: Callable[[str], Floats]
+) -> Json:
+    """Each against the first, with the seeds of a network taken together."""
+    groups = {name: group for name, group in replicates(runs).items() if name in names}
+    seeds = {name: groups[name]["names"] if name in groups else [name] for name in names}
+    bits = {name: np.mean([bits_of(seed) for seed in seeds[name]], 0) for name in names}
+    (first, *others), noise = names, seed_noise(list(groups.values()), metric)
+    rows = {name: paired_difference(bits[first], bits[name]) for name in others}
+    for name, row in rows.items():
+        row["verdict"] = verdict(row, noise, (len(seeds[first]), len(seeds[name])))
+    means = {name: {"loss": float(bits[name].mean()), "seeds": len(seeds[name])} for name in names}
+    return {"baseline": first, "metric": metric, "noise": noise, "means": means, "against": rows}
 
 
 def _compare(names: list[str], models: Json) -> Json:
-    tables = ((name, pd.read_parquet(SCORES / name / "tokens.parquet")) for name in names)
-    bits = {name: bits_by_character(table, models[name]["characters"]) for name, table in tables}
-    comparison = _against_first(bits, models, "bpc")
+    def bits_of(name: str) -> Floats:
+        table = pd.read_parquet(SCORES / name / "tokens.parquet")
+        return bits_by_character(table, models[name]["characters"])
+
+    comparison = _against_first(names, models, "bpc", bits_of)
     for name, row in comparison["against"].items():
         model = models[name]
-        level = models[names[0]]["bpc"] * model["characters"] / model["tokens"]
-        curve = model.get("training", {}).get("curve", [])
-        below = (point["step"] for point in curve if point.get("valid_bits", np.inf) < level)
+        curve = [p for p in model.get("training", {}).get("curve", []) if "valid_bits" in p]
+        # The curve of a long text, or in short windows, is not on the scale of the final score.
+        level = models[names[0]]["bpc_windows"] / model["bpc_windows"]
+        below = (p["step"] for p in curve if p["valid_bits"] < level * curve[-1]["valid_bits"])
         row["ahead_by_step"] = next(below, None)
     return comparison
 
 
 def _sweep(name: str, runs: Json, corpus: Json) -> Json:
-    bits = {}
-    for label, run in runs.items():
+    def bits_of(label: str) -> Floats:
         table = pd.read_parquet(SWEEPS / name / f"{label}.parquet")
-        bits[label] = bits_by_character(table, corpus["valid_characters"])
-        correct = (table.top == table.token).to_numpy()
-        run["exact_match"] = {str(n): scaling.exact_match(correct, n) for n in MATCH_RUNS}
+        return bits_by_character(table, corpus["valid_characters"])
+
+    later_seeds = {label for group in replicates(runs).values() for label in group["names"][1:]}
+    variants = {label: run for label, run in runs.items() if label not in later_seeds}
+    sweep = {"variants": variants} | _against_first(list(variants), runs, "bpc_windows", bits_of)
+    for label, run in variants.items():
         curve = run["training"].pop("curve")
         if moe := run["params"]["net"].get("moe"):
             run["experts"] = _expert_history(curve, moe["experts"])
-    sweep = {"variants": runs} | _against_first(bits, runs, "bpc_windows")
+        if name == "scaling":
+            table = pd.read_parquet(SWEEPS / name / f"{label}.parquet")
+            correct = (table.top == table.token).to_numpy()
+            run["exact_match"] = {str(n): scaling.exact_match(correct, n) for n in MATCH_RUNS}
     if name == "ablation":
-        sweep["where"] = _where_in_text(bits)
+        sweep["where"] = _where_in_text({label: bits_of(label) for label in variants})
     if name == "scaling":
-        sweep["law"] = _scaling_law(list(runs.values()))
+        sweep["law"] = _scaling_law(list(variants.values()))
     return sweep
+
+
+def _judge_extensions(entry: Json) -> None:
+    """Which methods the text's noise cannot tell from the best: at the longest, and once tuned."""
+    longest = {method: list(scores.values())[-1] for method, scores in entry["at_once"].items()}
+    for key, scores in (("best_at_once", longest), ("best_tuned", entry["tuned"])):
+        passages = {method: np.array(score["passages"]) for method, score in scores.items()}
+        ranked = sorted(scores, key=lambda method: passages[method].mean())
+        gaps = {m: paired_difference(passages[ranked[0]], passages[m], block=1) for m in ranked}
+        entry[key] = [method for method in ranked if not gaps[method]["beyond_text_noise"]]
+    for scores in (*entry["at_once"].values(), entry["tuned"]):
+        for score in scores.values():
+            del score["passages"]
 
 
 def _expert_history(curve: list[Json], experts: int) -> Json:
@@ -139,7 +176,7 @@ def _scaling_law(runs: list[Json]) -> Json:
     rows = [(r["size"]["parameters"], r["size"]["tokens"], r["bpc_windows"]) for r in runs]
     n, d, loss = np.array(rows).T
     if (steps := min(run["training"]["steps"] for run in runs)) < FEWEST_SCALING_STEPS:
-        return {"skipped": f"its shortest run needs {FEWEST_SCALING_STEPS} steps, and has {steps}"}
+        return {"skipped": f"the text is so short that a run has only {steps} steps"}
     if (passes := max(run["training"]["passes"] for run in runs)) > MOST_SCALING_PASSES:
         return {"skipped": f"the law is about unseen text, and a run made {passes:.1f} passes"}
     if min(len(set(n[:-1])), len(set(d[:-1]))) < 3 or len(runs) < 8:
@@ -148,4 +185,9 @@ def _scaling_law(runs: list[Json]) -> Json:
     law = scaling.Law(*(fit[name]["value"] for name in scaling.Law._fields))
     budgets = np.geomspace((6 * n * d).min(), (6 * n * d).max(), 20)
     error = fit["predicted"]["value"] - float(loss[-1])
-    return {"fit": fit, "error": error, "frontier": scaling.frontier(law, budgets)}
+    return {
+        "fit": fit,
+        "error": error,
+        "searched": list(scaling.EXPONENTS),
+        "frontier": scaling.frontier(law, budgets),
+    }

@@ -20,8 +20,9 @@ class Settings(Config):
 
 def measure(job: Job, settings: Settings) -> Json:
     model = open_model(job)
-    tokens = tokens_of(model)[: settings.max_tokens]
+    tokens = tokens_of(model)
     require(len(tokens), 4 * settings.block)
+    tokens = tokens[: max(settings.max_tokens, 4 * settings.block)]
     table = join(token_columns(*pair) for pair in with_targets(disjoint(model, tokens), tokens))
     write_table(table, job.folder / "tokens.parquet")
     return all_candidates(table) | temperature_scaling(table, settings.block)

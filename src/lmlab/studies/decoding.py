@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from lmlab.analysis.words import REPEAT, known_words, real_share, repetition
 from lmlab.core.files import Json, read_json
@@ -24,7 +24,7 @@ PROMPT, SHOWN = 32, 8  # tokens of each prompt; candidates for the next one
 class Settings(Config):
     samples: PositiveInt = 8
     tokens: PositiveInt = 300
-    temperatures: list[PositiveFloat] = [0.5, 1.0, 1.5]
+    temperatures: list[PositiveFloat] = Field(default=[0.5, 1.0, 1.5], min_length=1)
     samplers: dict[str, Sampler]
 
 

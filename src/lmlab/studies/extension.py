@@ -27,10 +27,16 @@ GROUPS = 16  # of positions in a window
 
 class Settings(Config):
     factors: list[PositiveInt] = Field(min_length=1)
-    methods: dict[str, Method] = {"unchanged": Method()}
+    methods: dict[str, Method] = Field(default={"unchanged": Method()}, min_length=1)
     tune: TrainConfig | None = None
     tune_factor: PositiveInt = 4
     max_tokens: PositiveInt = 1 << 16
+
+    def needs(self, net: Json) -> str | None:
+        if self.tune and net.get("positions") == "learned":
+            return "positions that are not learned, to be tuned"
+        scaled = any(each.method != "none" for each in self.methods.values())
+        return "RoPE" if scaled and net.get("positions") != "rope" else None
 
 
 def _score(model: LanguageModel, passages: Tokens) -> Json:
@@ -42,6 +48,9 @@ def _score(model: LanguageModel, passages: Tokens) -> Json:
     characters = characters_per_token(model.tokenizer)[windows[:, 1:]].sum()
     groups = [(first, min(first + width - 1, length)) for first in range(1, length + 1, width)]
     return {
+        "passages": (
+            bits.reshape(-1, len(passages), length).sum((0, 2)) * len(passages) / characters
+        ).tolist(),
         "bpc": float(bits.sum(dtype=float) / characters),
         "positions": by_position(bits, groups),
     }

@@ -2,6 +2,7 @@
 
 A study is a module here with three names: `Settings`, its config; `SUBJECTS`, the block of
 params.yaml that its entries are named after, if any; and `measure(job, settings)`.
+If `Settings` has `needs(net)`, that names what the subject lacks, before any training.
 """
 
 from dataclasses import dataclass

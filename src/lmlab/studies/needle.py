@@ -23,7 +23,10 @@ DEPTHS = (0.0, 0.33, 0.67, 1.0)  # from the start of the haystack to its end
 class Settings(Config):
     lengths: list[Annotated[int, Field(ge=3 * NEEDLE)]] = Field(min_length=1)  # in characters
     trials: int = Field(24, ge=2)
-    extensions: dict[str, Extension | None] = {"plain": None}
+    extensions: dict[str, Extension | None] = Field(default={"plain": None}, min_length=1)
+
+    def needs(self, net: Json) -> str | None:
+        return "RoPE" if any(self.extensions.values()) and net.get("positions") != "rope" else None
 
 
 def _bits(model: LanguageModel, before: str, needle: str) -> float:

@@ -32,4 +32,5 @@ def measure(job: Job, settings: Settings) -> Json:
     return {
         "plain": {str(order): bpc("kneser-ney", order) for order in orders},
         "modified": {str(order): bpc("modified-kneser-ney", order) for order in orders},
+        "share_scored": len(valid) / len(data.valid),
     }

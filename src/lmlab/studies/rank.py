@@ -22,8 +22,9 @@ class Settings(Config):
 def measure(job: Job, settings: Settings) -> Json:
     model = open_model(job)
     assert isinstance(model, NetworkModel)
-    tokens, bound = tokens_of(model)[: settings.contexts + 1], model.net.config.hidden_size + 1
-    require(len(tokens), 2 * bound)
+    tokens, bound = tokens_of(model), model.net.config.hidden_size + 1
+    require(len(tokens), 2 * bound)  # with fewer contexts, no model could pass the bound
+    tokens = tokens[: max(settings.contexts, 2 * bound) + 1]
     log_p = np.concatenate(list(disjoint(model, tokens)), dtype=np.float64)
     values = torch.linalg.svdvals(torch.from_numpy(log_p))
     values = values / values[0]

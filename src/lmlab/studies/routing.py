@@ -5,10 +5,10 @@ import torch
 from pydantic import PositiveInt
 
 from lmlab.analysis.routing import describe_layer
-from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Config
 from lmlab.inference.network import NetworkModel
+from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.scoring.tables import write_table
 from lmlab.studies.job import Job
 from lmlab.studies.subject import open_model, require, tokens_of
@@ -19,14 +19,18 @@ SUBJECTS = "networks"
 class Settings(Config):
     max_tokens: PositiveInt = 1 << 17
 
+    def needs(self, net: Json) -> str | None:
+        return None if net.get("moe") else "a network with experts"
+
 
 def measure(job: Job, settings: Settings) -> Json:
     model = open_model(job)
-    if not isinstance(model, NetworkModel) or not (moe := getattr(model.net.config, "moe", None)):
-        raise LabError(f"studies.routing.{job.name}: that model has no experts")
-    tokens, context = tokens_of(model)[: settings.max_tokens], model.net.config.context
+    assert isinstance(model, NetworkModel) and isinstance(model.net.config, TransformerConfig)
+    tokens, context, moe = tokens_of(model), model.net.config.context, model.net.config.moe
+    assert moe is not None
     require(len(tokens), context)
-    tokens = tokens[: len(tokens) // context * context].astype(np.int64)
+    windows = max(min(len(tokens), settings.max_tokens) // context, 1)
+    tokens = tokens[: windows * context].astype(np.int64)
     with torch.inference_mode():
         batches = torch.from_numpy(tokens).to(model.device).view(-1, context).split(32)
         passes = [model.net(batch).routings for batch in batches]

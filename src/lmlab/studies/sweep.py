@@ -1,13 +1,14 @@
 """Variants of one network, trained and scored in one process."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.params import Params, Runtime, merge
+from lmlab.core.params import Config, Params, Runtime, merge
 from lmlab.inference.network import NetworkModel
 from lmlab.scoring.tables import token_rows, total, written
 from lmlab.scoring.windows import disjoint
@@ -17,20 +18,31 @@ from lmlab.training.resume import Checkpoint
 from lmlab.training.settings import NetworkConfig, resolve
 
 
+class Sweep(Config):
+    """Its other keys are those of a network, which each variant is laid over."""
+
+    model_config = ConfigDict(extra="allow")
+    variants: dict[str, Json] = Field(min_length=1)
+    max_tokens: Annotated[int, Field(ge=1000)] | None = None  # to train on the text's end alone
+
+
 def variants(params: Params, name: str) -> dict[str, NetworkConfig]:
-    where = f"sweeps.{name}.variants"
-    entries = params.get(where, Annotated[dict[str, Json], Field(min_length=1)])
-    base = {k: v for k, v in params.get(f"sweeps.{name}", Json).items() if k != "variants"}
+    sweep, where = params.get(f"sweeps.{name}", Sweep), f"sweeps.{name}.variants"
     configs = {}
-    for label, entry in entries.items():
-        config = configs[label] = resolve(params, merge(base, entry), f"{where}.{label}")
+    for label, entry in sweep.variants.items():
+        config = configs[label] = resolve(
+            params, merge(sweep.model_extra, entry), f"{where}.{label}"
+        )
         if "recipe" in entry or config.train.processes * config.train.machines > 1:
             raise LabError(f"{where}.{label}: a sweep has one recipe and runs in one process")
     return configs
 
 
-def run_variant(config: NetworkConfig, runtime: Runtime, stage: str, table: Path) -> Json:
+def run_variant(
+    config: NetworkConfig, sweep: Sweep, runtime: Runtime, stage: str, table: Path
+) -> Json:
     data = Dataset.open(config.tokenizer)
+    data = replace(data, train=data.train[-(sweep.max_tokens or 0) :])
     fitted = fit(
         data, config, runtime, Checkpoint(stage, config, runtime, data, at_end=True), table.stem
     )

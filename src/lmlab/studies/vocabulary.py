@@ -8,7 +8,7 @@ from lmlab.corpus.parts import TRAIN, VALID, stored_blocks
 from lmlab.studies.job import Job
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.building import BpeConfig, VocabSize
-from lmlab.tokenizers.tokens import decode, encode
+from lmlab.tokenizers.tokens import encode
 
 SUBJECTS = None
 
@@ -27,5 +27,5 @@ def measure(job: Job, settings: Settings) -> Json:
         count = len(encode(tokenizer, valid))
         sizes[str(len(tokenizer.pieces))] = {"tokens": count, "characters": len(valid) / count}
     merged = range(256, len(largest.pieces))[: settings.show_merges]
-    shown = [decode(largest, [token]) for token in merged]
+    shown = [largest.pieces[token].decode(errors="backslashreplace") for token in merged]
     return {"sizes": sizes, "merges": len(shown), "first": shown[:12], "last": shown[-6:]}

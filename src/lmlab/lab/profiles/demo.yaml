@@ -4,9 +4,6 @@ tokenizers!:
   char: {kind: char}
   bpe1024: {kind: bpe, vocab_size: 1024, min_count: 10}
 
-models: [uniform, unigram, kn6, char-small, dense, dense-1, moe, learned, window, hybrid, mos,
-  fast, best, kn6-held, window-kn]
-
 ngrams!:
   uniform: {tokenizer: char, smoothing: uniform}
   unigram: {tokenizer: char, smoothing: add-one}

@@ -56,7 +56,7 @@ def vocabulary(canvas: Canvas, entries: Json) -> None:
 
 
 def orders(canvas: Canvas, entries: Json) -> None:
-    lines = {f"{kind}, {name}": row for name, e in entries.items() for kind, row in e.items()}
+    lines = {f"{kind}, {n}": e[kind] for n, e in entries.items() for kind in ("plain", "modified")}
     with canvas.figure("orders") as (axes,):
         for index, (label, row) in enumerate(lines.items()):
             axes.plot(list(row), list(row.values()), label=label, **look(index))

@@ -1,0 +1,30 @@
+"""`lmlab repro -j 2` against `dvc repro`, with one thread a stage. `make bench ONLY=parallel`."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lmlab import api
+from lmlab.lab.create import write_params
+
+TARGETS = [f"score@{name}" for name in ("dense", "dense-1", "learned", "sinusoidal")]
+
+
+def parallel():
+    seconds = {}
+    for jobs in (1, 2):
+        with TemporaryDirectory() as lab:
+            api.init(lab)
+            write_params(Path(lab, "params.yaml"), {"runtime": {"threads": 1}})
+            command, began = (
+                ["-m", "lmlab.cli", "repro", f"-j{jobs}", *TARGETS],
+                time.perf_counter(),
+            )
+            subprocess.run([sys.executable, *command], cwd=lab, capture_output=True, check=True)
+            seconds[jobs] = time.perf_counter() - began
+    print(f"\nTraining and scoring {len(TARGETS)} networks from a new lab")
+    print(
+        f"  one job {seconds[1]:.0f} s, two jobs {seconds[2]:.0f} s: {seconds[1] / seconds[2]:.2f}x"
+    )
