@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import race, show
+from benchmarks.harness import race
 from benchmarks.networks import baseline_step
 from lmlab.core.files import read_json
 from lmlab.core.params import Params
@@ -27,7 +27,9 @@ def commands():
 
     sides = {"a bare interpreter": partial(command, "-c", "pass")}
     sides |= {f"lmlab {c}": partial(command, "-m", "lmlab.cli", c) for c in ("--help", "check")}
-    show("Starting a command", race(sides))
+    print("\nStarting a command")
+    for name, timing in race(sides).items():
+        print(f"  {name:26}{timing.seconds * 1000:10.1f} ms")
 
 
 def _stage(lab, *arguments):

@@ -95,7 +95,12 @@ def replace(path, old, new):
         (None, "sample net --top-k x", "--top-k"),
         (None, "sample net --beams 2 --top-k 3", "beams excludes"),
         (None, "sample net --prompt abé", "'é'"),
-        (None, "sample net --extend yarn:2", "needs net.positions: rope"),
+        (None, "sample net --extend none:2", "no embedding past 24"),
+        (
+            lambda: tiny.stored_network(tiny.NETS["alibi"]).write(Path("net")),
+            "sample net --extend yarn:2",
+            "needs net.positions: rope",
+        ),
         (None, "score net ghost.txt", "ghost.txt"),
         (lambda: Path("text").write_text(""), "score net text", "empty"),
         (None, "score net text --html text", "different files"),

@@ -56,7 +56,7 @@ def draw(results: Json, folder: Path) -> None:
     for name, comparison in results["comparisons"].items():
         group = {n: results["models"][n] for n in [comparison["baseline"], *comparison["against"]]}
         if name == "attention":
-            models.cache(canvas, group)
+            models.cache(canvas, group, comparison["means"])
         elif name in ("reference", "experts"):
             models.curves(canvas, name, group)
     for kind, entries in _finished(results).items():

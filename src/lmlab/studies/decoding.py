@@ -63,13 +63,18 @@ def measure(job: Job, settings: Settings) -> Json:
     folders = sorted((TRAINING / job.name).glob("step-*"), key=_step)
     writers = {_step(folder): build(Stored.read(folder), job.runtime) for folder in folders}
     writers[read_json(TRAINING / job.name / "summary.json")["kept_step"]] = model
-    log_p = model.predict(prompts[:1, -(model.context or 0) :], last=1)[:, 0]
+    # Temperature shows best where the model is least sure: take that place in the first prompt.
+    read = prompts[:1, : model.context]
+    along = model.predict(read)[0]
+    place = len(along) // 2 + int(along[len(along) // 2 :].max(1).argmin())
+    log_p = along[[place]]
     top = np.argsort(-log_p[0])[:SHOWN]
     return {
         "prompt": _texts(model, prompts)[0],
         "repeat": REPEAT,
         "samplers": samplers,
         "steps": {str(step): write(w, Sampler(), prompts[:1])[0] for step, w in writers.items()},
+        "before_candidates": _texts(model, read[:, : place + 1])[0],
         "candidates": _texts(model, top[:, None]),
         "temperatures": {
             f"{t:g}": Sampler(temperature=t).distribution(log_p)[0, top].tolist()

@@ -36,14 +36,14 @@ def curves(canvas: Canvas, name: str, models: Json) -> None:
         axes.legend()
 
 
-def cache(canvas: Canvas, models: Json) -> None:
+def cache(canvas: Canvas, models: Json, means: Json) -> None:
     with canvas.figure("cache") as (axes,):
         for name, style in canvas.models(models).items():
-            size, loss = models[name]["cache_bytes"] / 1024, models[name]["bpc"]
-            axes.plot(size, loss, ls="", markersize=8, label=name, **style)
+            point = models[name]["cache_bytes"] / 1024, means[name]["loss"]
+            axes.plot(*point, markersize=8, **style)
+            axes.annotate(name, point, (0, 7), textcoords="offset points", ha="center")
+        axes.margins(0.15)
         axes.set(xlabel="cache after one full window (KiB, fp32)", ylabel=BPC, xlim=(0, None))
-        axes.margins(y=0.2)
-        axes.legend()
 
 
 def vocabulary(canvas: Canvas, entries: Json) -> None:
@@ -110,10 +110,10 @@ def decoding(canvas: Canvas, entries: Json) -> None:
                     x, p, width, color=look(index)["color"], label=f"temperature {temperature}"
                 )
             left.set_xticks(places, map(_printable, entry["candidates"]))
-            left.set(xlabel="next token after the prompt", ylabel="probability")
+            left.set(xlabel="next token", ylabel="probability")
             left.legend()
             for index, (label, row) in enumerate(entry["samplers"].items()):
                 point = 100 * row["repetition"], 100 * row["real_words"]
                 right.plot(*point, ls="", markersize=8, label=label, **look(index))
             right.set(xlabel="repeated runs (%)", ylabel="words that training has too (%)")
-            right.legend(ncols=2)
+            right.legend(ncols=2, frameon=True)

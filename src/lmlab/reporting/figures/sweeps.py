@@ -14,16 +14,18 @@ def ablation(canvas: Canvas, sweep: Json) -> None:
             heights = [row[kind] for row in differences.values()]
             axes.bar(x, heights, 0.2, color=look(index)["color"], label=kind)
         axes.set_xticks(range(len(differences)), list(differences))
-        axes.set(xlabel="variant", ylabel=f"{BPC} above {sweep['baseline']}")
+        axes.set(xlabel="variant", ylabel=f"extra {BPC}")
         axes.legend()
 
 
 def tokenizers(canvas: Canvas, sweep: Json) -> None:
     variants = sweep["variants"]
-    metrics = {"perplexity": "perplexity per token", "bpc_windows": BPC}
+    metrics = {
+        "perplexity per token": [variant["perplexity"] for variant in variants.values()],
+        BPC: [mean["loss"] for mean in sweep["means"].values()],
+    }
     with canvas.figure("tokenizers", 2, 2.8) as panels:
-        for axes, (metric, label) in zip(panels, metrics.items(), strict=True):
-            values = [variant[metric] for variant in variants.values()]
+        for axes, (label, values) in zip(panels, metrics.items(), strict=True):
             axes.bar_label(axes.bar(list(variants), values, color=look(0)["color"]), fmt="%.2f")
             axes.set(xlabel="variant", ylabel=label)
 
