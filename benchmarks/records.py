@@ -82,11 +82,15 @@ def _plot(points, baseline):
     Path("build").mkdir(exist_ok=True)
     canvas = Canvas(Path("build"))
     with canvas.figure("loss-against-seconds") as (axes,):
-        labelled = points | {"the baseline (published loss)": (baseline, PUBLISHED["the baseline"])}
+        labelled = points | {
+            "the baseline\n(published loss)": (baseline, PUBLISHED["the baseline"])
+        }
         for name, style in canvas.models(labelled).items():
-            axes.plot(*labelled[name], ls="", markersize=8, label=name, **style)
+            axes.plot(*labelled[name], markersize=8, **style)
+            axes.annotate(name, labelled[name], (0, 7), textcoords="offset points", ha="center")
         axes.axhline(PUBLISHED["nanoGPT"], color=GREY, ls=":", label="nanoGPT on a GPU")
         log_axis(axes.xaxis)
         axes.set(xlabel="seconds of training steps", ylabel=f"{BPC}, disjoint windows")
-        axes.legend(ncols=2)
+        axes.margins(0.15)
+        axes.legend(loc="lower left")
     print("  The plot is build/loss-against-seconds.png")
