@@ -216,7 +216,7 @@ stages:
     cmd: python -m stages.results
     params: [params.yaml: ]
     deps: [data, stages/__init__.py, stages/results.py, src/lmlab/core, src/lmlab/corpus/parts.py,
-      src/lmlab/analysis, src/lmlab/reporting/results.py]
+      src/lmlab/analysis, src/lmlab/reporting/results.py, src/lmlab/reporting/findings.py]
     metrics:
       - reports/metrics.json: {cache: false}
     outs:
