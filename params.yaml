@@ -191,8 +191,8 @@ recipes:
       init: zero
       embedding_std: 0.3
       conv: 3
-      input_dropout: 0.08
-      edge_dropout: 0.15
+      input_dropout: 0.1
+      edge_dropout: 0.28
       copying: {lengths: [1, 2, 3, 4], matches: 4, key_size: 16}
       attention: {heads: 4, window: 64, qk_norm: true}
       mlp: {activation: relu2, ratio: 3}
