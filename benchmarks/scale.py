@@ -1,4 +1,4 @@
-"""Time and peak memory of each kind of stage as the text grows. `make bench ONLY=scale`."""
+"""Time and peak memory of the main stages as the text grows. `make bench ONLY=scale`."""
 
 import os
 import subprocess

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,9 @@ from ruamel.yaml import YAML
 
 from lmlab import api
 from lmlab.core.params import merge, read_yaml
+
+# A run started in the background ignores Ctrl-C, and its children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ENV = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")}
 ENV["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
