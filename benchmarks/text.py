@@ -17,9 +17,10 @@ from lmlab.corpus.documents import CorpusConfig, list_files, pack
 from lmlab.corpus.download import fetch
 from lmlab.corpus.split import SplitConfig
 from lmlab.ngram.smoothing import NgramConfig, smooth
-from lmlab.tokenizers.bpe import CHUNK, BpeTokenizer
+from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.tokenizers.chunks import CHUNK
 from lmlab.tokenizers.tokens import encode
 
 VOCAB = 1024

@@ -1,7 +1,8 @@
 import json
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, product
 
+import numpy as np
 import pytest
 import regex
 import tiny
@@ -10,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.core.errors import LabError
-from lmlab.tokenizers.bpe import CHUNK, chunks_of
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.building import from_json
 from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.tokenizers.chunks import CHUNK, LONGEST, chunks_of
 from lmlab.tokenizers.tokens import decode, encode
 
 AWKWARD = "aab \n\t\r\x00\x1c\x85\u00a0\u2003.'1٣½é\u0301中文🐕\u200d\ufe0f"
@@ -45,8 +46,25 @@ def test_the_worked_example():
     assert train_bpe(["low low low lower lowest"], 259).pieces[256:] == [b"lo", b"low", b" low"]
 
 
+def cut(*blocks):
+    parts = (np.split(data, lengths.cumsum()[:-1]) for data, lengths in chunks_of(blocks))
+    return [chunk.tobytes().decode() for part in parts for chunk in part]
+
+
+@given(st.lists(TEXTS | st.text(), max_size=4))
+def test_chunks_are_those_of_the_stored_pattern(blocks):
+    assert cut(*blocks) == regex.findall(CHUNK, "".join(blocks))
+
+
+@pytest.mark.parametrize("run", ["a", "1", "?", " ", "\n", "e\u0301"])
+def test_so_are_runs_near_the_longest(run):
+    for lead, extra in product(["", " ", "x "], [-1, 0, 1, LONGEST + 1]):
+        text = lead + (run * 3 * LONGEST)[: LONGEST + extra] + "b c"
+        assert cut(text) == cut(text[:999], text[999:]) == regex.findall(CHUNK, text)
+
+
 def test_chunks():
-    chunks = [c for some in chunks_of(["It's 12  cafe\u0301s?! 中文\0\0"]) for c in some]
+    chunks = cut("It's 12  cafe\u0301s?! 中文\0\0")
     assert chunks == ["It", "'", "s", " 12", "  ", "cafe\u0301s", "?!", " 中文", "\0", "\0"]
 
 

@@ -1,51 +1,20 @@
-"""Byte-level byte-pair encoding: cutting text into chunks and applying merges."""
+"""Byte-level byte-pair encoding: applying merges."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from itertools import count
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import regex
 from numpy.typing import NDArray
 
 from lmlab.core.arrays import find, ranges, run_starts
-from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokens
-
-# Letters, digits or other marks, each with one optional space; whitespace; the end of a text.
-# The bound on a run keeps memory flat on text that has no spaces.
-CHUNK = (
-    r" ?(?:\p{L}[\p{L}\p{M}]{0,65534}|\p{N}{1,65535}|[^\s\p{L}\p{N}\x00]{1,65535})"
-    r"|\s{1,65535}|\x00"
-)
+from lmlab.tokenizers.chunks import CHUNK, chunks_of
 
 # Hugging Face stores each byte as a printable character.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
 BYTE_NAMES = [chr(b if b in _PRINTABLE else 256 + _OTHERS.index(b)) for b in range(256)]
-
-
-def chunks_of(blocks: Iterable[str]) -> Iterator[list[str]]:
-    """The chunks of a text that arrives in blocks."""
-    unfinished = ""
-    for block in blocks:
-        if chunks := regex.findall(CHUNK, unfinished + block, concurrent=False):
-            unfinished = chunks.pop()
-            yield chunks
-    if unfinished:
-        yield [unfinished]
-
-
-def bytes_of(chunks: Collection[str]) -> tuple[Tokens, Tokens]:
-    """The bytes of all chunks end to end, and how many each chunk has."""
-    try:
-        encoded = [chunk.encode() for chunk in chunks]
-    except UnicodeEncodeError as error:
-        raise LabError(f"the text is not valid Unicode near {error.object[:40]!r}") from None
-    lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
-    return np.frombuffer(b"".join(encoded), np.uint8).astype(np.int64), lengths
 
 
 def leftmost(overlaps_previous: NDArray[np.bool_]) -> NDArray[Any]:
@@ -72,9 +41,8 @@ class BpeTokenizer:
     def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
         for chunks in chunks_of(blocks):
             # Words repeat, so merge each distinct chunk once and copy the result into place.
-            number: dict[str, int] = defaultdict(count().__next__)
-            order = np.fromiter(map(number.__getitem__, chunks), np.int64, len(chunks))
-            tokens, lengths = self._merge(*bytes_of(number))
+            distinct, order = chunks.distinct()
+            tokens, lengths = self._merge(distinct.data.astype(np.int64), distinct.lengths)
             yield tokens[ranges((lengths.cumsum() - lengths)[order], lengths[order])]
 
     def _merge(self, tokens: Tokens, lengths: Tokens) -> tuple[Tokens, Tokens]:

@@ -1,12 +1,12 @@
 """Learning BPE merges, with pair counts that are updated rather than recounted."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from lmlab.core.protocol import Tokens
-from lmlab.tokenizers.bpe import BpeTokenizer, bytes_of, chunks_of, leftmost
+from lmlab.tokenizers.bpe import BpeTokenizer, leftmost
+from lmlab.tokenizers.chunks import Chunks, chunks_of
 
 NO_PAIR = 0
 
@@ -18,9 +18,9 @@ class Segmentation:
     `pair[place]` is that of the pair that starts there, and `counts[number]` its frequency.
     """
 
-    def __init__(self, chunks: Counter[str]) -> None:
-        self.token, lengths = bytes_of(chunks)
-        self.weight = np.repeat(np.fromiter(chunks.values(), np.int64), lengths)
+    def __init__(self, chunks: Chunks, counts: Tokens) -> None:
+        self.token, lengths = chunks.data.astype(np.int64), chunks.lengths
+        self.weight = np.repeat(counts, lengths)
         places, ends = np.arange(len(self.token)), lengths.cumsum()
         self.before, self.after = places - 1, places + 1
         self.before[ends - lengths] = self.after[ends - 1] = -1
@@ -63,12 +63,19 @@ class Segmentation:
         return parts
 
 
+def _tally(blocks: Iterable[str]) -> tuple[Chunks, Tokens]:
+    """The distinct chunks and how often each occurs: block by block, then over the blocks."""
+    parts = [(np.zeros(0, np.uint8), np.zeros(0, int), np.zeros(0, int))]
+    for distinct, index in map(Chunks.distinct, chunks_of(blocks)):
+        parts.append((*distinct, np.bincount(index)))
+    data, lengths, counts = map(np.concatenate, zip(*parts, strict=True))
+    distinct, index = Chunks(data, lengths).distinct()
+    return distinct, np.bincount(index, counts).astype(int)
+
+
 def train_bpe(blocks: Iterable[str], vocab_size: int, min_count: int = 1) -> BpeTokenizer:
     """Merge until the vocabulary has this size, or no pair occurs `min_count` times."""
-    chunks: Counter[str] = Counter()
-    for some in chunks_of(blocks):
-        chunks.update(some)
-    text = Segmentation(chunks)
+    text = Segmentation(*_tally(blocks))
     merges: list[tuple[int, int]] = []
     while 256 + len(merges) < vocab_size and text.counts.max() >= min_count:
         merges.append(text.merge(text.most_frequent(), 256 + len(merges)))
