@@ -46,6 +46,7 @@ networks:
     net: {layers: 4, width: 128, context: 128}
     train:
       steps: 4000
+      taper: 0.44
       optimizer: {rate: 2.0e-3, betas: [0.9, 0.95]}
       clip: 1.0
       evaluations: 16
@@ -101,7 +102,7 @@ recipes:
       mlp: {activation: gelu, ratio: 4}
     train:
       passes: 17
-      taper: 0.2
+      taper: 0.33
       batch: 32
       windows: random
       optimizer: {kind: adamw, weight_decay: 0.1}

@@ -8,8 +8,8 @@ import torch
 from benchmarks import peers
 from benchmarks.harness import THREADS, race, show
 from benchmarks.peers import CONTEXT, VOCAB
-from lmlab.core.folders import Stored
 from lmlab.core.params import Runtime, parse
+from lmlab.core.stored import Stored
 from lmlab.inference.loading import build
 from lmlab.nets.device import prepare, training_dtype
 from lmlab.nets.network import Network

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lmlab import api
-from lmlab.lab.create import write_params
+from lmlab.lab.overlay import write_params
 
 TARGETS = [f"score@{name}" for name in ("dense", "dense-1", "learned", "sinusoidal")]
 
@@ -18,10 +18,8 @@ def parallel():
         with TemporaryDirectory() as lab:
             api.init(lab)
             write_params(Path(lab, "params.yaml"), {"runtime": {"threads": 1}})
-            command, began = (
-                ["-m", "lmlab.cli", "repro", f"-j{jobs}", *TARGETS],
-                time.perf_counter(),
-            )
+            command = ["-m", "lmlab.cli", "repro", f"-j{jobs}", *TARGETS]
+            began = time.perf_counter()
             subprocess.run([sys.executable, *command], cwd=lab, capture_output=True, check=True)
             seconds[jobs] = time.perf_counter() - began
     print(f"\nTraining and scoring {len(TARGETS)} networks from a new lab")

@@ -1,9 +1,14 @@
-"""Time and peak memory of the main stages as the text grows. `make bench ONLY=scale`."""
+"""Time and peak memory of each kind of stage as the text grows. `make bench ONLY=scale`.
+
+TEXTS="1 MB,10 MB" picks some of the texts.
+"""
 
 import os
 import subprocess
 import sys
 import time
+from contextlib import chdir
+from graphlib import TopologicalSorter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +16,9 @@ import numpy as np
 
 from lmlab import api
 from lmlab.core.params import read_yaml
-from lmlab.lab.create import write_params
+from lmlab.lab.catalogue import PARAMS
+from lmlab.lab.overlay import write_params
+from lmlab.lab.status import open_repo
 
 LATIN, HAN = [*"abcdefghijklmnopqrstuvwxyz"], [chr(0x4E00 + n) for n in range(5000)]
 # Megabytes, the alphabet, the mean length of a word, and what parts words.
@@ -19,30 +26,20 @@ TEXTS = {
     "1 MB": (1, LATIN, 5, [" "] * 11 + [".\n"]),
     "10 MB": (10, LATIN, 5, [" "] * 11 + [".\n"]),
     "100 MB": (100, LATIN, 5, [" "] * 11 + [".\n"]),
+    "1 GB": (1000, LATIN, 5, [" "] * 11 + [".\n"]),
     "100 MB Han": (100, HAN, 2, [""] * 11 + ["。\n"]),
     "1 MB unspaced": (1, [*"ACGT"], 5, [""]),
 }
+# Run as a small parent in between, or the stage's peak would start from this process's.
 MEASURE = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
+subprocess.run([sys.executable, "-m", *sys.argv[1:]], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-STAGES = [
-    "corpus",
-    "split",
-    "tokenize char",
-    "tokenize bpe1024",
-    "count kn6",
-    "train dense",
-    "train fast",
-    "score kn6",
-    "score dense",
-    "score fast",
-    "study vocabulary bpe",
-    "study orders char",
-    "study extension dense",
-    "sweep ablation",
-    "results",
-    "report",
-]
+# The demo profile, cut down to about one stage of each kind.
+KEPT = {
+    "ngrams": ["kn6-held"],
+    "networks": ["moe", "window", "fast"],
+    "sweeps": ["ablation"],
+}
 
 
 def invent(path, megabytes, alphabet, length, gaps):
@@ -54,44 +51,38 @@ def invent(path, megabytes, alphabet, length, gaps):
     with path.open("wb") as file:
         while file.tell() < megabytes * 1e6:
             chosen = words[random.zipf(1.1, 20_000) % len(words)]
-            file.write(
-                "".join(chosen + random.choice(np.array(gaps, object), len(chosen))).encode()
-            )
+            spaced = chosen + random.choice(np.array(gaps, object), len(chosen))
+            file.write("".join(spaced).encode())
 
 
-def _make_lab(folder, text):
-    invent(folder / "text.txt", *text)
-    api.init(folder / "lab", [folder / "text.txt"], "demo")
-    demo = read_yaml(folder / "lab/params.yaml")
-    studies = {kind: demo["studies"][kind] for kind in ("vocabulary", "orders")}
-    studies["extension"] = {"dense": demo["studies"]["extension"]["dense"]}
-    only = {"studies!": studies, "mixtures!": {}, "ngrams!": {"kn6": demo["ngrams"]["kn6"]}}
-    only |= {"networks!": {name: demo["networks"][name] for name in ("dense", "fast")}}
-    only |= {"sweeps!": {"ablation": demo["sweeps"]["ablation"]}}
-    write_params(
-        folder / "lab/params.yaml", only | {"comparisons!": {"all": ["kn6", "dense", "fast"]}}
-    )
+def _make_lab(text):
+    api.init(".", profile="demo")
+    invent(Path("text/python.txt"), *text)
+    demo = read_yaml(PARAMS)
+    only = {f"{block}!": {n: demo[block][n] for n in names} for block, names in KEPT.items()}
+    studies = demo["studies"] | {"orders": {"char": {"highest": 8}}}  # as by default
+    studies["extension"] = {"moe": studies["extension"]["dense"]}
+    studies["rank"] = {"moe": {}}
+    for kind in ("position", "calibration", "decoding"):
+        studies[kind] = {"moe": studies[kind]["char-small"]}
+    del studies["collapse"], studies["angles"]  # they read no text
+    write_params(PARAMS, only | {"studies!": studies, "comparisons!": {"all": ["moe", "fast"]}})
+
+
+def _stages():
+    with open_repo() as repo:
+        order = TopologicalSorter(repo.index.graph.adj).static_order()
+        return {stage.name: stage.cmd.split()[2:] for stage in order}
 
 
 def scale():
     for name in os.environ.get("TEXTS", ",".join(TEXTS)).split(","):
         print(f"\n{name}", flush=True)
-        with TemporaryDirectory() as folder:
-            _make_lab(Path(folder), TEXTS[name])
-            for stage in STAGES:
-                # A small parent in between, or the child's peak would start from this process's.
-                command = [
-                    sys.executable,
-                    "-c",
-                    MEASURE,
-                    sys.executable,
-                    "-m",
-                    *f"stages.{stage}".split(),
-                ]
+        with TemporaryDirectory() as folder, chdir(folder):
+            _make_lab(TEXTS[name])
+            for stage, arguments in _stages().items():
                 began = time.perf_counter()
-                done = subprocess.run(command, cwd=f"{folder}/lab", capture_output=True, check=True)
-                seconds, megabytes = (
-                    time.perf_counter() - began,
-                    int(done.stdout.split()[-1]) / 1024,
-                )
-                print(f"  {stage:24}{seconds:7.1f} s {megabytes:7.0f} MB", flush=True)
+                command = [sys.executable, "-c", MEASURE, *arguments]
+                done = subprocess.run(command, capture_output=True, check=True)
+                seconds, peak = time.perf_counter() - began, int(done.stdout.split()[-1]) / 1024
+                print(f"  {stage:24}{seconds:7.1f} s {peak:7.0f} MB", flush=True)

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import atomic_folder, write_json
+from lmlab.core.folders import RAW
 from lmlab.core.params import Params
 from lmlab.core.stage import run, watching
 from lmlab.corpus.documents import CorpusConfig, list_files, pack
@@ -14,7 +15,7 @@ from lmlab.corpus.download import fetch
 
 def main(params: Params) -> None:
     config: CorpusConfig = params.get("corpus", CorpusConfig)
-    with atomic_folder(Path("data/raw")) as out, watching(lambda: list_files(Path(config.path))):
+    with atomic_folder(RAW) as out, watching(lambda: list_files(Path(config.path))):
         files = list_files(Path(config.path))
         if files and config.url:
             raise LabError(f"{config.path} holds text and corpus.url is set; set it to null")

@@ -3,10 +3,11 @@
 from hashlib import sha256
 
 from lmlab.core.files import atomic_folder, write_json
-from lmlab.core.folders import MODELS, SCORES, Stored
+from lmlab.core.folders import MODELS, SCORES, VALID
 from lmlab.core.params import Params, Runtime
 from lmlab.core.stage import run
-from lmlab.corpus.parts import VALID, stored_blocks
+from lmlab.core.stored import Stored
+from lmlab.corpus.parts import stored_blocks
 from lmlab.inference.loading import build
 from lmlab.scoring.tables import token_rows, total, written
 from lmlab.scoring.windows import cache_bytes, disjoint, sliding

@@ -1,20 +1,19 @@
 """Cut the corpus into a training part and a validation part."""
 
-from pathlib import Path
-
 from lmlab.core.files import atomic_folder, read_json, write_json, write_text
+from lmlab.core.folders import RAW, SPLITS, TRAIN, VALID
 from lmlab.core.params import Params
 from lmlab.core.stage import run
-from lmlab.corpus.parts import SPLITS, TRAIN, VALID, stored_blocks
+from lmlab.corpus.parts import stored_blocks
 from lmlab.corpus.split import LONG_RUN, SplitConfig, overlap, split
 
 
 def main(params: Params) -> None:
-    raw = read_json(Path("data/raw/summary.json"))
+    raw = read_json(RAW / "summary.json")
     cut = params.get("split", SplitConfig).cut(raw["characters"])
     with atomic_folder(SPLITS) as folder:
         train, valid = folder / TRAIN.name, folder / VALID.name
-        alphabet = split(stored_blocks(Path("data/raw/corpus.txt")), cut, train, valid)
+        alphabet = split(stored_blocks(RAW / "corpus.txt"), cut, train, valid)
         write_text(folder / "alphabet.txt", alphabet)
         summary = {
             "train_characters": cut,

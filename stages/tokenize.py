@@ -1,12 +1,13 @@
 """Build one tokenizer and encode both parts of the corpus."""
 
 from lmlab.core.files import atomic_folder, write_json
+from lmlab.core.folders import SPLITS, TOKENIZERS, TRAIN
 from lmlab.core.params import Params
 from lmlab.core.protocol import END_OF_TEXT
 from lmlab.core.stage import run
-from lmlab.corpus.parts import SPLITS, TRAIN, stored_blocks
+from lmlab.corpus.parts import stored_blocks
 from lmlab.tokenizers.building import TokenizerConfig
-from lmlab.tokenizers.tokens import TOKENIZERS, encode, write_tokens
+from lmlab.tokenizers.tokens import encode, write_tokens
 
 
 def main(params: Params, name: str) -> None:

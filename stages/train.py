@@ -20,9 +20,8 @@ def main(params: Params, name: str) -> None:
     ranks.relaunch(device, config.train.processes, config.train.machines, "stages.train", name)
     data = Dataset.open(config.tokenizer)
     with ranks.joined(device):
-        fitted = fit(
-            data, config, runtime, Checkpoint(f"train@{name}", config, runtime, data), name
-        )
+        checkpoint = Checkpoint(f"train@{name}", config, runtime, data)
+        fitted = fit(data, config, runtime, checkpoint, name)
         if ranks.rank() > 0:
             return
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tiny
 
-from lmlab.core.folders import Stored
+from lmlab.core.stored import Stored
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import generate
 from lmlab.scoring.windows import sliding, token_bits

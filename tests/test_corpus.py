@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lmlab.core.errors import LabError
 from lmlab.corpus import documents, download
 from lmlab.corpus.documents import CorpusConfig, list_files, pack
-from lmlab.corpus.parts import hold_out
+from lmlab.corpus.parts import Seen
 from lmlab.corpus.split import SplitConfig, overlap, split
 
 BODY = b"To be, or not to be\n" * 100
@@ -127,9 +127,10 @@ def test_split():
     assert [Path(part).read_bytes().decode() for part in ("train", "valid")] == ["aéb", "🐕a\r"]
 
 
-@given(st.integers(2, 5000), st.floats(0.001, 0.9))
+@given(st.integers(2, 5000), st.floats(0.001, 0.5))
 def test_the_held_out_slice_is_not_trained_on(length, share):
-    rest, held = hold_out(np.arange(length), share)
+    seen = Seen(np.arange(length), share)
+    rest, held = seen.last(length), seen.held_out
     assert len(held) and sorted([*rest, *held]) == list(range(length))
 
 

@@ -42,6 +42,16 @@ def test_attention_against_a_loop(queries, past, window, alibi, bf16):
     torch.testing.assert_close(found, torch.cat(expected, 2), atol=0.06 if bf16 else 1e-5, rtol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("window", [None, 2])
+def test_attention_dropout_drops_weights_and_keeps_their_mean(dtype, window):
+    torch.manual_seed(0)
+    q, v = torch.zeros(4000, 1, 6, 6, dtype=dtype), torch.eye(6, dtype=dtype).expand(4000, 1, 6, 6)
+    plain, dropped = (attend(q, q, v, window, dropout=share).float() for share in (0, 0.25))
+    assert (dropped[plain > 0] == 0).float().mean() == pytest.approx(0.25, abs=0.01)
+    torch.testing.assert_close(dropped.mean(0), plain[0], atol=0.03, rtol=0)
+
+
 @given(st.integers(1, 40))
 def test_the_scan_against_a_loop(time):
     keep, add, states = torch.rand(2, time, 3), torch.randn(2, time, 3), [0]

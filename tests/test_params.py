@@ -39,6 +39,8 @@ def with_value(path, value):
         ("ngrams.kn6.order", 0, "ngrams.kn6.order"),
         ("tokenizers.bpe512.vocab_size", 100, "tokenizers.bpe512.vocab_size"),
         ("ngrams.kn6-held.hold_out", 0, "mixtures.window-kn: members need"),
+        ("ngrams.kn6-held.tokenizer", "bpe512", "mixtures.window-kn: members need"),
+        ("sweeps.safeguards.train.hold_out", 0.6, "safeguards.variants.plain.train.hold_out"),
         ("studies.position.ghost", {}, "studies.position: ghost"),
         ("studies.routing.dense", {}, "studies.routing.dense needs a network with experts"),
         ("studies.extension.alibi.methods", {"y": {"method": "yarn"}}, "alibi needs RoPE"),

@@ -6,10 +6,10 @@ from pydoc_data.topics import topics
 import numpy as np
 import torch
 
-from lmlab.core.folders import Stored
 from lmlab.core.params import Runtime, merge, parse
+from lmlab.core.stored import Stored
 from lmlab.inference.loading import build, extended
-from lmlab.inference.mixture import MixtureConfig, combine
+from lmlab.inference.mixing import combine
 from lmlab.nets.network import Network
 from lmlab.nets.size import measure
 from lmlab.ngram import smoothing
@@ -26,7 +26,7 @@ BASE = {"family": "transformer", "layers": 2, "width": 16, "context": 24, "atten
 ROPE = {"positions": "rope", "norm": "rms", "bias": False}
 COPYING = {"lengths": [1, 2, 4], "matches": 2, "key_size": 4}
 NETS = {
-    "learned": {"tie": True, "dropout": 0.5, "init": "gpt2"},
+    "learned": {"tie": True, "dropout": 0.5, "init": "gpt2", "attention": {"dropout": 0.5}},
     "sinusoidal": {"positions": "sinusoidal", "mlp": {"activation": "swiglu", "dropout": 0.5}},
     "rope": ROPE | {"attention": {"qk_norm": True}, "mlp": {"activation": "relu2"}},
     "alibi": {"positions": "alibi", "edge_dropout": 0.5, "input_dropout": 0.5},
@@ -100,7 +100,7 @@ def every_model():
     stored["unigram"] = stored_ngram(data, "add-one", 1)
     stored["kn"] = stored_ngram(data)
     stored["kn-long"] = stored_ngram(data, "modified-kneser-ney", 23)
-    pair = MixtureConfig(members=["a", "b"])
+    pair = {"members": ["a", "b"], "tokenizer": "char"}
     stored["mixture"] = combine([stored["copying"], stored["kn"]], [0.7, 0.3], pair)
     stored["nested"] = combine([stored["lstm"], stored["mixture"]], [0.4, 0.6], pair)
     return stored

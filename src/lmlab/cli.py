@@ -36,9 +36,7 @@ def init(folder: str, **options: Any) -> None:
 
     example: lmlab init alice --text alice.txt"""
     api.init(folder, **options)
-    print(
-        f"Made a lab in {folder}. In it, run `make`, or `dvc repro score@fast` for a first result."
-    )
+    print(f"Made a lab in {folder}. In it, run `dvc repro score@fast` for a first result.")
 
 
 def repro(**options: Any) -> None:

@@ -7,10 +7,11 @@ from pkgutil import iter_modules
 
 from lmlab import studies
 from lmlab.core.errors import LabError
+from lmlab.core.files import Json
 from lmlab.core.params import Params, Runtime
 from lmlab.corpus.documents import CorpusConfig
 from lmlab.corpus.split import SplitConfig
-from lmlab.inference.mixture import MixtureConfig
+from lmlab.inference.mixing import MixtureConfig, shared_params
 from lmlab.ngram.smoothing import NgramConfig
 from lmlab.studies.sweep import variants
 from lmlab.tokenizers.building import TokenizerConfig
@@ -50,39 +51,31 @@ def validate(params: Params) -> None:
     for name in params.names("comparisons"):
         for model in params.get(f"comparisons.{name}", list[str]):
             _among(model, models, f"comparisons.{name}")
-    _studies(
-        params, {"models": models, "networks": params.names("networks"), "tokenizers": tokenizers}
-    )
+    subjects = {"models": models, "networks": params.names("networks"), "tokenizers": tokenizers}
+    _studies(params, subjects)
 
 
 def _models(params: Params, tokenizers: list[str]) -> list[str]:
     defined = [name for block in ("ngrams", "networks", "mixtures") for name in params.names(block)]
     if twice := [name for name in defined if defined.count(name) > 1]:
         raise LabError(f"{twice[0]} is defined twice among ngrams, networks and mixtures")
-    trained_on: dict[str, tuple[str, float]] = {}  # the tokenizer and the share held out
+    configs: dict[str, Json] = {}
     for name in params.names("ngrams"):
-        ngram = params.get(f"ngrams.{name}", NgramConfig)
-        trained_on[name] = ngram.tokenizer, ngram.hold_out
+        configs[name] = params.get(f"ngrams.{name}", NgramConfig).model_dump()
     for name in params.names("networks"):
-        network = network_config(params, name)
-        trained_on[name] = network.tokenizer, network.train.hold_out
-    for name, (tokenizer, held_out) in trained_on.items():
-        if held_out > 0.5:
-            raise LabError(f"the hold_out of {name} is more than half of the training text")
-        _among(tokenizer, tokenizers, f"the tokenizer of {name}")
+        configs[name] = network_config(params, name).model_dump()
+    for name, config in configs.items():
+        _among(config["tokenizer"], tokenizers, f"the tokenizer of {name}")
     for name in params.names("mixtures"):
         members = params.get(f"mixtures.{name}", MixtureConfig).members
         for member in members:
-            _among(member, trained_on, f"mixtures.{name}.members")
-        first, second = (trained_on[member] for member in members)
-        if first != second or not first[1]:
-            raise LabError(f"mixtures.{name}: members need one tokenizer and one hold_out above 0")
-        trained_on[name] = first
+            _among(member, configs, f"mixtures.{name}.members")
+        configs[name] = shared_params(name, [configs[member] for member in members])
 
     models: list[str] = params.get("models", list[str])
     for name in models:
-        _among(name, trained_on, "models")
-    for name in trained_on:
+        _among(name, configs, "models")
+    for name in configs:
         if models.count(name) != 1:
             raise LabError(f"models must list {name} once, so that it is scored")
     return models

@@ -5,10 +5,12 @@ import resource
 import shutil
 import signal
 import socket
+import sys
 import time
 
 import labs
 import numpy as np
+import psutil
 import pytest
 from safetensors.numpy import load_file
 
@@ -66,6 +68,17 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(lab, unbroken, command, ho
     assert "Traceback" not in process.communicate()[0] and process.returncode
     assert not (lab / "data/models/moe").exists()
     assert_resumes(lab, "dvc repro train@moe", labs.contents(unbroken, "data/models/moe"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_no_stage_outlives_a_killed_lmlab(lab, jobs):
+    labs.set_params(lab, networks={"moe": {"train": {"steps": 100_000}}})
+    process = started_training(lab, f"exec lmlab repro -j {jobs} train@moe")
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    alive = psutil.wait_procs(children, 5)[1]
+    assert len(children) > 1 and all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

@@ -3,6 +3,8 @@
 import labs
 import pytest
 
+from lmlab.lab import create
+
 pytestmark = pytest.mark.xdist_group("finished")
 ALWAYS = {"validate", "results", "report"}
 
@@ -100,3 +102,26 @@ def test_scores_of_different_texts_are_not_compared(lab):
     labs.run(lab, "dvc repro score@kn6")
     assert "different texts" in labs.run(lab, "lmlab compare kn6@HEAD kn6", fails=True)
     assert "nowhere" in labs.run(lab, "lmlab compare kn6@nowhere kn6", fails=True)
+
+
+def test_a_text_too_large_for_git_goes_to_dvc_and_reaches_a_clone(tmp_path, monkeypatch):
+    monkeypatch.setattr(create, "MOST_IN_GIT", 10_000)
+    lab = labs.create(tmp_path / "lab", ["kn6"])
+    assert labs.run(lab, "git ls-files 'text*'") == "text.dvc\n"
+    labs.append(next((lab / "text").glob("*.txt")))
+    assert "text.dvc" in labs.stale(lab)
+    labs.run(lab, "lmlab repro -j 2 && dvc remote add -d store ../store && dvc push")
+    labs.run(lab, "git add --all && git commit -qm Results && git clone --quiet . ../clone")
+    assert not labs.ran(labs.run(tmp_path / "clone", "lmlab status && dvc pull && dvc repro"))
+    assert labs.contents(tmp_path / "clone", "text") == labs.contents(lab, "text")
+
+
+def test_a_partial_check_waits_for_every_seed_but_not_for_seeds_that_are_gone(lab):
+    (lab / "claims.yaml").write_text(
+        "claims: [{name: Mean, source: test, metric: seeds.dense.bpc.mean, max: 9}]"
+    )
+    assert "FAILS Mean: missing" in labs.run(lab, "lmlab check --partial", fails=True)
+    models = [*labs.read_yaml(lab / "params.yaml")["models"], "dense-1"]
+    labs.set_params(lab, models=models, networks={"dense-1": labs.DEFAULT["networks"]["dense-1"]})
+    assert "no claim is about" in labs.run(lab, "lmlab check --partial", fails=True)
+    assert "1 hold" in labs.run(lab, "dvc repro --quiet score@dense-1 && lmlab check --partial")

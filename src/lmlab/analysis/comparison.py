@@ -44,28 +44,31 @@ def paired_difference(a: Floats, b: Floats, block: int = BLOCK) -> Json:
 def flatten(tree: Json, prefix: str = "") -> Json:
     flat: Json = {}
     for key, value in tree.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
+        name = prefix + key
+        flat |= flatten(value, f"{name}.") if isinstance(value, dict) else {name: value}
     return flat
 
 
-def replicates(models: dict[str, Json]) -> Json:
-    """Models that differ only in their seed, under the name of the first."""
+def seed_groups(networks: dict[str, Json]) -> dict[str, list[str]]:
+    """The networks whose params differ only in the seed, under the name of the first."""
     groups = defaultdict(list)
-    for name, model in models.items():
-        if model["kind"] == "network":
-            groups[repr(flatten(model["params"]) | {"train.seed": 0})].append(name)
+    for name, params in networks.items():
+        groups[repr(sorted((flatten(params) | {"train.seed": 0}).items()))].append(name)
+    return {names[0]: names for names in groups.values() if len(names) > 1}
+
+
+def replicates(models: dict[str, Json]) -> Json:
+    """For each group of seeds, their names and the mean and spread of their losses."""
+    networks = {name: m["params"] for name, m in models.items() if m["kind"] == "network"}
 
     def spread(names: list[str], metric: str) -> Json:
         values = [models[name][metric] for name in names]
         return {"mean": float(np.mean(values)), "sd": float(np.std(values, ddof=1))}
 
     return {
-        names[0]: {"names": names}
-        | {m: spread(names, m) for m in ("bpc", "bpc_windows") if m in models[names[0]]}
-        for names in groups.values()
-        if len(names) > 1
+        first: {"names": names}
+        | {m: spread(names, m) for m in ("bpc", "bpc_windows") if m in models[first]}
+        for first, names in seed_groups(networks).items()
     }
 
 

@@ -18,9 +18,8 @@ def spans(length: int, singles: int = 8) -> list[tuple[int, int]]:
 
 def by_position(bits: Floats, groups: list[tuple[int, int]]) -> Json:
     """The mean of (windows, length) losses after each amount of context."""
-    return {
-        str(first) if first == last else f"{first}-{last}": float(
-            bits[:, first - 1 : last].mean(dtype=np.float64)
-        )
-        for first, last in groups
-    }
+    means = {}
+    for first, last in groups:
+        label = str(first) if first == last else f"{first}-{last}"
+        means[label] = float(bits[:, first - 1 : last].mean(dtype=np.float64))
+    return means

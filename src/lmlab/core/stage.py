@@ -46,12 +46,17 @@ def watching(list_files: Callable[[], list[Path]]) -> Iterator[None]:
     _refuse(sorted({name for name, *_ in before ^ stamps()}))
 
 
-def run(main: Callable[..., None]) -> None:
-    """Call `main(params, *arguments)`, and fail if its params or code changed meanwhile."""
-    if sys.platform == "linux" and os.environ.keys() & {"DVC_ROOT", "TORCHELASTIC_RUN_ID"}:
-        # If DVC or torchrun is killed, do not live on to write over the next run's outputs.
+def die_with_parent() -> None:
+    """If whatever started this process is killed, do not live on to write over the next run."""
+    if sys.platform == "linux":
         on_parent_death = 1
         ctypes.CDLL(None).prctl(on_parent_death, signal.SIGKILL)
+
+
+def run(main: Callable[..., None]) -> None:
+    """Call `main(params, *arguments)`, and fail if its params or code changed meanwhile."""
+    if os.environ.keys() & {"DVC_ROOT", "TORCHELASTIC_RUN_ID"}:
+        die_with_parent()
     with plain_errors():
         params = Params()
         main(params, *sys.argv[1:])

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from lmlab.core.protocol import Tokens
 
-SPLITS = Path("data/splits")
-TRAIN, VALID = SPLITS / "train.txt", SPLITS / "valid.txt"
 BLOCK = 1 << 20  # characters
 MIN_HELD_OUT = 256  # tokens
+HoldOut = Annotated[float, Field(ge=0, le=0.5)]
 
 
 def stored_blocks(path: Path) -> Iterator[str]:
@@ -20,14 +21,24 @@ def stored_blocks(path: Path) -> Iterator[str]:
             yield block
 
 
-def hold_out(tokens: Tokens, share: float) -> tuple[Tokens, Tokens]:
-    """The training tokens without a slice, and that slice.
+class Seen:
+    """The training tokens without a held-out slice, with nothing copied.
 
-    It comes from the middle: a text's start is often front matter, and its end is the part
-    most like the validation text, so the most costly to lose.
+    The slice comes from the middle: a text's start is often front matter, and its end is the
+    part most like the validation text, so the most costly to lose.
     """
-    if not share:
-        return tokens, tokens[:0]
-    size = min(max(int(share * len(tokens)), MIN_HELD_OUT), len(tokens) // 2)
-    start = (len(tokens) - size) // 2
-    return np.concatenate([tokens[:start], tokens[start + size :]]), tokens[start : start + size]
+
+    def __init__(self, tokens: Tokens, hold_out: float) -> None:
+        size = min(max(int(hold_out * len(tokens)), MIN_HELD_OUT), len(tokens) // 2)
+        size = size if hold_out else 0
+        self._tokens, self._gap = tokens, (len(tokens) - size) // 2
+        self.held_out = tokens[self._gap : self._gap + size]
+
+    def __len__(self) -> int:
+        return len(self._tokens) - len(self.held_out)
+
+    def __getitem__(self, places: Tokens) -> Tokens:
+        return self._tokens[places + (places >= self._gap) * len(self.held_out)]
+
+    def last(self, count: int) -> Tokens:
+        return self[np.arange(max(len(self) - count, 0), len(self))]

@@ -8,8 +8,8 @@ from safetensors.numpy import save
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic_folder, refuse_existing, write_json
-from lmlab.core.folders import Arrays, Stored
 from lmlab.core.params import lookup
+from lmlab.core.stored import Arrays, Stored
 from lmlab.inference.extension import Extension
 from lmlab.nets.layers import NORM_EPS
 
@@ -72,7 +72,7 @@ def _gpt2(net: Json, ours: Arrays) -> tuple[Json, Arrays]:
         "layer_norm_epsilon": NORM_EPS,
         "resid_pdrop": net["dropout"],
         "embd_pdrop": net["edge_dropout"],
-        "attn_pdrop": 0.0,
+        "attn_pdrop": net["attention"]["dropout"],
     }
     return config, {f"transformer.{name}": array for name, array in theirs.items()}
 
@@ -106,11 +106,8 @@ def _llama(net: Json, ours: Arrays, extension: Extension) -> tuple[Json, Arrays]
 
     place("norm", "", ["norm"])
     for block in range(net["layers"]):
-        layer, mixer, mlp = (
-            f"layers.{block}.",
-            f"sublayers.{2 * block}",
-            f"sublayers.{2 * block + 1}",
-        )
+        layer = f"layers.{block}."
+        mixer, mlp = f"sublayers.{2 * block}", f"sublayers.{2 * block + 1}"
         cuts = [width, width + kv_heads * width // heads]
         place(f"{mixer}.norm", layer, ["input_layernorm"])
         place(f"{mixer}.layer.input", f"{layer}self_attn.", ["q_proj", "k_proj", "v_proj"], cuts)
@@ -135,6 +132,7 @@ def _llama(net: Json, ours: Arrays, extension: Extension) -> tuple[Json, Arrays]
         "num_key_value_heads": kv_heads,
         "intermediate_size": theirs[f"layers.0.{down}.weight"].shape[1],
         "rms_norm_eps": NORM_EPS,
+        "attention_dropout": net["attention"]["dropout"],
     }
     if moe:
         config |= {"num_local_experts": moe["experts"], "num_experts_per_tok": moe["top_k"]}

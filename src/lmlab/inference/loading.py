@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.folders import Stored
 from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import LanguageModel
+from lmlab.core.stored import Stored
 from lmlab.inference.mixture import Mixture, members_of
 from lmlab.ngram.model import NgramModel
 from lmlab.tokenizers.building import from_json

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from lmlab.core.errors import LabError
-from lmlab.core.folders import Stored
 from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
+from lmlab.core.stored import Stored
 from lmlab.nets.cache import Cache
 from lmlab.nets.device import prepare
 from lmlab.nets.families import AnyNet

@@ -13,12 +13,18 @@ def check(partial: bool = False) -> list[Verdict]:
     """With `partial`, read the outputs under data/, and leave out claims of stages not yet run."""
     if not partial:
         return claims.check(claims.reported())
-    from lmlab.reporting.results import gather  # it imports pandas
+    # Imported late, for pandas.
+    from lmlab.analysis.comparison import seed_groups
+    from lmlab.reporting.results import gather
 
-    results = gather(Params(), finished_only=True)
+    params = Params()
+    results = gather(params, finished_only=True)
+    seeds = seed_groups(params.tree.get("networks") or {})
 
     def has_run(path: str) -> bool:
         keys = path.split(".")
+        if keys[0] == "seeds" and keys[1:]:
+            return all(name in results["models"] for name in seeds.get(keys[1], keys[1:2]))
         return lookup(results, ".".join(keys[: STAGE_KEYS.get(keys[0], 2)])) is not None
 
     verdicts = [v for v in claims.check(results) if all(map(has_run, v.claim.paths))]

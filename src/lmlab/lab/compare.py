@@ -61,12 +61,8 @@ def _from_pipeline(spec: str) -> Side:
         summary = json.loads(read(SCORES / name / "summary.json"))
         table = pq.ParquetFile(BytesIO(read(SCORES / name / "tokens.parquet"))).read()
     except FileNotFoundError:
-        advice = (
-            "run `dvc fetch` for it, if it had that model"
-            if revision
-            else f"run `dvc repro score@{name}`"
-        )
-        raise LabError(f"there are no scores of {spec}; {advice}") from None
+        step = "`dvc fetch` for it, if it had them" if revision else f"`dvc repro score@{name}`"
+        raise LabError(f"there are no scores of {spec}; run {step}") from None
     try:
         results = json.loads(read(RESULTS))
     except FileNotFoundError:
@@ -93,9 +89,7 @@ def compare(a: str, b: str, text: File | None = None, encoding: str = "utf-8") -
     else:
         first, second = _from_pipeline(a), _from_pipeline(b)
     if first.text_sha256 != second.text_sha256:
-        raise LabError(
-            f"{a} and {b} were scored on different texts, so their losses do not compare"
-        )
+        raise LabError(f"{a} and {b} were scored on different texts, so they do not compare")
     if len(first.bits) < FEWEST_CHARACTERS:
         raise LabError(f"an interval needs a text of {FEWEST_CHARACTERS} characters or more")
 

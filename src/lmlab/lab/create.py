@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from pydoc_data.topics import topics
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from ruamel.yaml import YAML
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import refuse_existing
 from lmlab.corpus.documents import CorpusConfig, list_files, pack
+from lmlab.lab.overlay import write_params
 
 PACKAGE = Path(__file__).resolve().parents[1]
 PROFILES = Path(__file__).parent / "profiles"
@@ -32,33 +32,12 @@ FILES = [
     ".gitignore",
 ]
 PROJECT_ONLY = b"\n# For work on lmlab itself"  # a lab has no use for what follows this line
-MODEL_BLOCKS = ("ngrams", "networks", "mixtures")
+MOST_IN_GIT = 50_000_000  # bytes of text; git hosts refuse files not much larger
 README = """# A lab made by lmlab
 
 `make` installs what is needed and runs the pipeline; the report is then `reports/README.md`.
 All settings are in `params.yaml`. The stages run the copy of the source in `src/`, so edit it.
 """
-
-
-def _overlay(base: Any, changes: Any) -> None:
-    """Merge in place, which keeps the comments. A key that ends in `!` replaces or deletes."""
-    for key, value in changes.items():
-        if isinstance(value, dict) and isinstance(base.get(key), dict):
-            _overlay(base[key], value)
-        elif key.endswith("!") and value is None:
-            del base[key[:-1]]
-        else:
-            base[key.removesuffix("!")] = value
-
-
-def write_params(path: Path, *changes: Any) -> None:
-    yaml = YAML()
-    yaml.width = 10_000  # it wraps lists badly
-    params = yaml.load(path)
-    for each in changes:
-        _overlay(params, each)
-    params["models"][:] = [name for kind in MODEL_BLOCKS for name in params[kind]]
-    yaml.dump(params, path)
 
 
 def _copy_template(lab: Path) -> None:
@@ -97,6 +76,8 @@ def _commit(folder: Path) -> None:
     _run(folder, "git", "init", "--initial-branch=main")
     _run(folder, sys.executable, "-m", "dvc", "init")
     _run(folder, sys.executable, "-m", "dvc", "config", "core.analytics", "false")
+    if sum(file.stat().st_size for file in list_files(folder / "text")) > MOST_IN_GIT:
+        _run(folder, sys.executable, "-m", "dvc", "add", "text")
     for key, default in (("user.name", "lmlab"), ("user.email", "lmlab@localhost")):
         try:
             _run(folder, "git", "config", key)
@@ -119,7 +100,9 @@ def init(
     refuse_existing(folder)
     if paths:  # fail now, on the user's own file names
         pack([file for path in paths for file in list_files(path)], CorpusConfig(encoding=encoding))
-    with TemporaryDirectory() as scratch:
+    folder.mkdir(parents=True, exist_ok=True)
+    # On the same disk, so that the moves below cannot fail for lack of room.
+    with TemporaryDirectory(prefix=".", dir=folder.resolve()) as scratch:
         lab = Path(scratch)
         _copy_template(lab)
         _copy_texts(paths, lab / "text")
@@ -133,6 +116,5 @@ def init(
             write_params(lab / "params.yaml", *changes)
         _commit(lab)
         # Entry by entry, since the folder may be the shell's working directory.
-        folder.mkdir(parents=True, exist_ok=True)
         for entry in lab.iterdir():
-            shutil.move(entry, folder)
+            entry.rename(folder / entry.name)

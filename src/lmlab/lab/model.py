@@ -9,9 +9,9 @@ from pydantic import NonNegativeInt
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.folders import Stored
 from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import Tokens
+from lmlab.core.stored import Stored
 from lmlab.corpus.documents import check_size
 from lmlab.corpus.read import read_blocks
 from lmlab.export.arpa import write_arpa
@@ -52,10 +52,8 @@ class Model:
     ) -> Iterator[str]:
         """What follows `prompt`, as it is written. See `Sampler` for the other arguments."""
         how = parse(Sampler, sampler, "")
-        count, seed = (
-            parse(NonNegativeInt, max_tokens, "max_tokens"),
-            parse(NonNegativeInt, seed, "seed"),
-        )
+        count = parse(NonNegativeInt, max_tokens, "max_tokens")
+        seed = parse(NonNegativeInt, seed, "seed")
         prompts = np.array([[self.raw.primer, *self.encode(prompt)]])
         rows = generate(self.raw, prompts, count, how, seed, cache)
         return as_text(self.raw.tokenizer, (row[0] for row in rows))

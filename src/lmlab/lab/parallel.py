@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import Any
 
 import networkx
 
 from lmlab.core.errors import LabError
+from lmlab.core.stage import die_with_parent
 from lmlab.lab import catalogue
 from lmlab.lab.status import open_repo
 
@@ -34,29 +36,40 @@ def _plan(targets: Sequence[str]) -> dict[str, set[str]]:
         changed = {stage for stage in wanted or graph if stage.changed()}
         todo = changed.union(*(networkx.ancestors(graph, stage) for stage in changed))
         todo &= wanted or set(graph)
-        plan = {
-            s.name: {n.name for n in graph[s] if n in todo} for s in repo.index.stages if s in todo
-        }
+        names = {stage: stage.addressing for stage in repo.index.stages if stage in todo}
+        plan = {name: {names[n] for n in graph[s] if n in todo} for s, name in names.items()}
     first = plan.keys() & {"validate"}
     return {name: needs | (first - {name}) for name, needs in plan.items()}
 
 
+def _start(*arguments: str, **options: Any) -> subprocess.Popen[bytes]:
+    """A `dvc repro` that can be interrupted, and that ends if this process is killed."""
+
+    def in_child() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it in background jobs
+        die_with_parent()
+
+    # The commands in dvc.yaml take `python` from the PATH.
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    env = os.environ | {"PATH": path}
+    return subprocess.Popen([*DVC, *arguments], env=env, preexec_fn=in_child, **options)
+
+
 class Job:
-    def __init__(self, stage: str, env: dict[str, str]) -> None:
-        self.stage, self.log, self.began = stage, LOGS / f"{stage}.log", time.monotonic()
+    def __init__(self, stage: str) -> None:
+        self.stage, self.began = stage, time.monotonic()
+        self.log = LOGS / f"{stage.replace(os.sep, '-')}.log"
         with self.log.open("wb") as log:
-            command = [*DVC, "--single-item", stage]
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             # In a group of its own, so that one signal reaches the script that DVC starts too.
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, process_group=0
-            )
+            self.process = _start("--single-item", stage, process_group=0, **streams)
 
     def interrupt(self) -> None:
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGINT)
 
 
-def _run(plan: dict[str, set[str]], jobs: int, env: dict[str, str]) -> None:
+def _run(plan: dict[str, set[str]], jobs: int) -> None:
     order, done = TopologicalSorter(plan), 0
     ready: list[str] = []
     running: list[Job] = []
@@ -65,7 +78,7 @@ def _run(plan: dict[str, set[str]], jobs: int, env: dict[str, str]) -> None:
         while order.is_active():
             ready = sorted([*ready, *order.get_ready()], key=list(plan).index)
             while ready and len(running) < jobs:
-                running.append(Job(ready.pop(0), env))
+                running.append(Job(ready.pop(0)))
                 print(f"{'':9} started  {running[-1].stage}", flush=True)
             time.sleep(0.05)
             for job in [job for job in running if job.process.poll() is not None]:
@@ -75,9 +88,8 @@ def _run(plan: dict[str, set[str]], jobs: int, env: dict[str, str]) -> None:
                     raise LabError("\n".join([f"{job.stage} failed; its log is {job.log}", *last]))
                 order.done(job.stage)
                 done, seconds = done + 1, time.monotonic() - job.began
-                print(
-                    f"{done:4}/{len(plan):<4} finished {job.stage} in {seconds:.0f} s", flush=True
-                )
+                count = f"{done:4}/{len(plan):<4}"
+                print(f"{count} finished {job.stage} in {seconds:.0f} s", flush=True)
     finally:
         for job in running:  # training resumes from its checkpoint
             job.interrupt()
@@ -90,15 +102,11 @@ def repro(targets: Sequence[str] = (), jobs: int | None = None) -> None:
     jobs = default_jobs() if jobs is None else jobs
     if jobs < 1:
         raise LabError(f"jobs must be at least 1 (got {jobs})")
-    # The commands in dvc.yaml take `python` from the PATH.
-    env = os.environ | {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    }
     if jobs == 1:
-        if subprocess.run([*DVC, *targets], env=env, check=False).returncode:
+        if _start(*targets).wait():
             raise LabError("dvc repro failed")
     elif plan := _plan(targets):
         LOGS.mkdir(parents=True, exist_ok=True)
-        _run(plan, jobs, env)
+        _run(plan, jobs)
     else:
         print("Everything is up to date.")

@@ -9,13 +9,14 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from lmlab.analysis.scaling import CHINCHILLA
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
+from lmlab.core.folders import TOKENIZERS
 from lmlab.core.params import Config, Params, parse
-from lmlab.corpus.parts import hold_out
+from lmlab.corpus.parts import Seen
 from lmlab.lab import catalogue
 from lmlab.nets.families import AnyNet
 from lmlab.nets.network import NetConfig, Network
 from lmlab.nets.size import measure
-from lmlab.tokenizers.tokens import TOKENIZERS, Dataset
+from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.settings import network_config
 
 TOKENS_PER_PARAMETER = 20.0  # the rule of thumb from Hoffmann et al. (2022)
@@ -57,7 +58,7 @@ def _configured(model: str, costing: Costing) -> tuple[NetConfig, int, int, int]
     length = train.length or net.context
     if (TOKENIZERS / config.tokenizer).exists():
         data = Dataset.open(config.tokenizer)
-        text = len(hold_out(data.train, train.hold_out)[0])
+        text = len(Seen(data.train, train.hold_out))
         length = min(length, text - 1)
         tokens = train.step_count(text, length) * train.batch * length
         return net, costing.vocab or len(data.tokenizer.pieces), tokens, length
@@ -80,12 +81,9 @@ def size(model: str | None = None, **options: Any) -> Json:
         tokens, length = 0, config.context
     with torch.device("meta"):  # shapes without storage
         net = Network(config, vocab)
-    tokens = int(
-        costing.tokens or tokens or TOKENS_PER_PARAMETER * measure(net, 0, length)["active"]
-    )
-    return measure(net, tokens, length) | {
-        "cache_bytes": config.cache_numbers() * costing.bits // 8
-    }
+    usual = TOKENS_PER_PARAMETER * measure(net, 0, length)["active"]
+    costs = measure(net, int(costing.tokens or tokens or usual), length)
+    return costs | {"cache_bytes": config.cache_numbers() * costing.bits // 8}
 
 
 def optimal_size(budget: float, tokens_per_parameter: float = TOKENS_PER_PARAMETER) -> Json:

@@ -31,15 +31,20 @@ def open_repo() -> Iterator[Any]:
 
 def _is_stale(stage: Any, upstream: list[Any]) -> bool:
     """Cached data may be absent, as in a fresh clone; what git holds may not."""
-    committed = (Path(out.fs_path) for out in stage.outs if not out.use_cache)
-    code = (Path(dep.fs_path) for dep in stage.deps if not dep.def_path.startswith("data"))
-    changed = stage.changed(allow_missing=True, upstream=upstream)
-    return changed or not all(p.exists() for p in [*committed, *code])
+    cached = [out.fs_path for each in (stage, *upstream) for out in each.outs if out.use_cache]
+
+    def is_absent(path: Path) -> bool:
+        overlaps = (path.is_relative_to(c) or Path(c).is_relative_to(path) for c in cached)
+        return not path.exists() and not any(overlaps)
+
+    paths = (Path(each.fs_path) for each in (*stage.deps, *stage.outs))
+    return stage.changed(allow_missing=True, upstream=upstream) or any(map(is_absent, paths))
 
 
 def _leftovers(stages: list[Any]) -> tuple[list[str], list[Path]]:
     """The lock entries and the files of stages that no longer exist."""
-    names, outputs = {s.name for s in stages}, {Path(o.def_path) for s in stages for o in s.outs}
+    names = {stage.addressing for stage in stages}
+    outputs = {Path(out.def_path) for stage in stages for out in stage.outs}
     lock = read_yaml(LOCK)["stages"] if LOCK.exists() else {}
     gone = [name for name in lock if name not in names]
     made = {Path(out["path"]) for name in gone for out in lock[name].get("outs", [])}
@@ -49,9 +54,9 @@ def _leftovers(stages: list[Any]) -> tuple[list[str], list[Path]]:
 def problems() -> list[str]:
     """Stale stages, and what removed stages have left behind."""
     with open_repo() as repo, repo.lock:
-        graph = repo.index.graph
-        stale = [f"stale: {s.name}" for s in repo.index.stages if _is_stale(s, list(graph[s]))]
-        entries, paths = _leftovers(repo.index.stages)
+        graph, stages = repo.index.graph, repo.index.stages
+        stale = [f"stale: {s.addressing}" for s in stages if _is_stale(s, list(graph[s]))]
+        entries, paths = _leftovers(stages)
     left = [*(f"{name} in {LOCK}" for name in entries), *paths]
     return stale + [f"left behind: {each}" for each in left]
 

@@ -69,10 +69,8 @@ class Contexts:
 
     def shorten(self, code: Tokens, length: int) -> tuple[Tokens, Tokens]:
         """Contexts of this length without their oldest token, and that token."""
-        shorter, oldest = np.divmod(
-            self.tables[length][code] if length in self.tables else code, self.size
-        )
-        return shorter, oldest
+        digits = self.tables[length][code] if length in self.tables else code
+        return np.divmod(digits, self.size)
 
 
 def count(tokens: Tokens, size: int, order: int) -> tuple[Contexts, list[tuple[Tokens, Tokens]]]:

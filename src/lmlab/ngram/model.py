@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmlab.core.arrays import find, ranges
-from lmlab.core.folders import Arrays
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
+from lmlab.core.stored import Arrays
 from lmlab.ngram.counts import Contexts
 
 LEAST_LEFT = 1e-25  # so that no probability rounds to 0 in fp32

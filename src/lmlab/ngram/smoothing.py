@@ -12,10 +12,10 @@ from pydantic import Field, PositiveInt, model_validator
 from lmlab.core.arrays import run_starts
 from lmlab.core.errors import TextTooShort
 from lmlab.core.files import Json
-from lmlab.core.folders import Arrays, Stored
-from lmlab.core.params import Config, Share
+from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.parts import hold_out
+from lmlab.core.stored import Arrays, Stored
+from lmlab.corpus.parts import HoldOut, Seen
 from lmlab.ngram.counts import count
 from lmlab.tokenizers.tokens import Dataset
 
@@ -28,7 +28,7 @@ class NgramConfig(Config):
     tokenizer: str
     smoothing: Smoothing
     order: Order = 1
-    hold_out: Share = 0.0
+    hold_out: HoldOut = 0.0
     max_tokens: PositiveInt = 20_000_000  # of a longer training text, the last are counted
 
     @model_validator(mode="after")
@@ -84,7 +84,7 @@ def smooth(tokens: Tokens, size: int, config: NgramConfig) -> tuple[Arrays, Json
 
 
 def fit(data: Dataset, config: NgramConfig) -> Stored:
-    tokens = hold_out(data.train, config.hold_out)[0][-config.max_tokens :]
+    tokens = Seen(data.train, config.hold_out).last(config.max_tokens)
     arrays, notes = smooth(tokens, len(data.tokenizer.pieces), config)
     stored = sum(len(array) for name, array in arrays.items() if name.endswith(("own", "backoff")))
     size = {"parameters": stored, "active": stored, "tokens": len(tokens), "flops": 0}

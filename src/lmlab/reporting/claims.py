@@ -14,6 +14,7 @@ from lmlab.core.folders import METRICS, RESULTS
 from lmlab.core.params import Config, lookup, merge, parse, read_yaml
 
 CLAIMS = Path("claims.yaml")
+Outcome = Literal["holds", "fails", "not applicable"]
 
 
 def _is_number(value: Any) -> bool:
@@ -94,7 +95,7 @@ class Claims(Config):
 class Verdict:
     claim: Claim
     found: str
-    outcome: Literal["holds", "fails", "not applicable"]
+    outcome: Outcome
 
 
 def reported() -> Json:
@@ -111,10 +112,8 @@ def check(results: Json) -> list[Verdict]:
     verdicts = []
     for claim in file.claims:
         found = [lookup(results, path) for path in claim.paths]
+        outcome: Outcome = "holds" if claim.holds(found) else "fails"
         if claim.corpus and file.corpora[claim.corpus] != results["corpus"]["sha256"]:
-            verdicts.append(Verdict(claim, _show(found), "not applicable"))
-        else:
-            verdicts.append(
-                Verdict(claim, _show(found), "holds" if claim.holds(found) else "fails")
-            )
+            outcome = "not applicable"
+        verdicts.append(Verdict(claim, _show(found), outcome))
     return verdicts

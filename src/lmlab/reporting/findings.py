@@ -14,9 +14,9 @@ from lmlab.analysis.comparison import (
     verdict,
 )
 from lmlab.core.files import Json
-from lmlab.core.folders import SCORES, SWEEPS
+from lmlab.core.folders import SCORES, SWEEPS, TRAIN, VALID
 from lmlab.core.protocol import Floats
-from lmlab.corpus.parts import TRAIN, VALID, stored_blocks
+from lmlab.corpus.parts import stored_blocks
 
 MATCH_RUNS = (1, 4, 8)
 FEWEST_SCALING_STEPS, MOST_SCALING_PASSES = 20, 1.05

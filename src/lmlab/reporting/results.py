@@ -7,13 +7,10 @@ import numpy as np
 import pandas as pd
 
 from lmlab.analysis.calibration import top_prediction
-from lmlab.analysis.comparison import (
-    replicates,
-)
+from lmlab.analysis.comparison import replicates
 from lmlab.core.files import Json, read_json
-from lmlab.core.folders import SCORES, STUDIES, SWEEPS, TRAINING
+from lmlab.core.folders import SCORES, SPLITS, STUDIES, SWEEPS, TRAINING
 from lmlab.core.params import Params
-from lmlab.corpus.parts import SPLITS
 from lmlab.reporting.findings import compare_models, describe_sweep, judge_extensions
 
 

@@ -7,9 +7,9 @@ from pydantic import Field, PositiveInt
 
 from lmlab.analysis.position import by_position
 from lmlab.core.files import Json
+from lmlab.core.folders import TRAIN
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel, Tokens
-from lmlab.corpus.parts import TRAIN
 from lmlab.inference.extension import Method
 from lmlab.inference.network import NetworkModel, NoSuchPosition
 from lmlab.nets.device import training_dtype
@@ -47,10 +47,9 @@ def _score(model: LanguageModel, passages: Tokens) -> Json:
     bits, width = window_bits(model, windows), max(length // GROUPS, 1)
     characters = characters_per_token(model.tokenizer)[windows[:, 1:]].sum()
     groups = [(first, min(first + width - 1, length)) for first in range(1, length + 1, width)]
+    by_passage = bits.reshape(-1, len(passages), length).sum((0, 2))
     return {
-        "passages": (
-            bits.reshape(-1, len(passages), length).sum((0, 2)) * len(passages) / characters
-        ).tolist(),
+        "passages": (by_passage * len(passages) / characters).tolist(),
         "bpc": float(bits.sum(dtype=float) / characters),
         "positions": by_position(bits, groups),
     }
@@ -62,12 +61,7 @@ def measure(job: Job, settings: Settings) -> Json:
     longest = trained * math.lcm(*settings.factors, settings.tune_factor if settings.tune else 1)
     require(len(valid), 2 * longest + 1)
     passages = spread_windows(valid, longest, settings.max_tokens)
-    result: Json = {
-        "trained": trained,
-        "tokens": len(passages) * longest,
-        "at_once": {},
-        "tuned": {},
-    }
+    result: Json = {"trained": trained, "tokens": passages[:, 1:].size, "at_once": {}, "tuned": {}}
     plain = _score(base, passages)
     for name, method in settings.methods.items():
         scores = result["at_once"][name] = {}

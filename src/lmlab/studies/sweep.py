@@ -30,11 +30,10 @@ def variants(params: Params, name: str) -> dict[str, NetworkConfig]:
     sweep, where = params.get(f"sweeps.{name}", Sweep), f"sweeps.{name}.variants"
     configs = {}
     for label, entry in sweep.variants.items():
-        config = configs[label] = resolve(
-            params, merge(sweep.model_extra, entry), f"{where}.{label}"
-        )
+        config = resolve(params, merge(sweep.model_extra, entry), f"{where}.{label}")
         if "recipe" in entry or config.train.processes * config.train.machines > 1:
             raise LabError(f"{where}.{label}: a sweep has one recipe and runs in one process")
+        configs[label] = config
     return configs
 
 
@@ -43,9 +42,8 @@ def run_variant(
 ) -> Json:
     data = Dataset.open(config.tokenizer)
     data = replace(data, train=data.train[-(sweep.max_tokens or 0) :])
-    fitted = fit(
-        data, config, runtime, Checkpoint(stage, config, runtime, data, at_end=True), table.stem
-    )
+    checkpoint = Checkpoint(stage, config, runtime, data, at_end=True)
+    fitted = fit(data, config, runtime, checkpoint, table.stem)
     model = NetworkModel(fitted.model, data.tokenizer, runtime)
     rows = token_rows(data.tokenizer, disjoint(model, data.valid), data.valid)
     score = total(data.tokenizer, written(rows, table))

@@ -65,11 +65,11 @@ class Segmentation:
 
 def _tally(blocks: Iterable[str]) -> tuple[Chunks, Tokens]:
     """The distinct chunks and how often each occurs: block by block, then over the blocks."""
-    parts = [(np.zeros(0, np.uint8), np.zeros(0, int), np.zeros(0, int))]
+    parts: list[tuple[Tokens, ...]] = [(np.zeros(0, np.uint8),) * 3]  # the text may be empty
     for distinct, index in map(Chunks.distinct, chunks_of(blocks)):
         parts.append((*distinct, np.bincount(index)))
     data, lengths, counts = map(np.concatenate, zip(*parts, strict=True))
-    distinct, index = Chunks(data, lengths).distinct()
+    distinct, index = Chunks(data, lengths.astype(np.int64)).distinct()
     return distinct, np.bincount(index, counts).astype(int)
 
 

@@ -1,5 +1,6 @@
 """Tokenizers from params and from tokenizer.json."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -29,20 +30,19 @@ class BpeConfig(Config):
     kind: Literal["bpe"]
     vocab_size: VocabSize
     min_count: PositiveInt = 1  # so that a short text does not get tokens too rare to learn
-    max_bytes: int = Field(
-        default=4_000_000, ge=1000
-    )  # of a longer text, evenly spread samples are read
+    max_bytes: int = Field(default=4_000_000, ge=1000)  # read of a longer text, in even samples
 
     def build(self, train: Path, alphabet: str = "") -> BpeTokenizer:
-        size = train.stat().st_size
-        if size <= self.max_bytes:
-            return train_bpe(stored_blocks(train), self.vocab_size, self.min_count)
-        text = np.memmap(train, mode="r")
-        starts = (size * index // SAMPLES for index in range(SAMPLES))
-        samples = (text[start : start + self.max_bytes // SAMPLES].tobytes() for start in starts)
-        return train_bpe(
-            (sample.decode(errors="ignore") for sample in samples), self.vocab_size, self.min_count
-        )
+        whole = train.stat().st_size <= self.max_bytes
+        blocks = stored_blocks(train) if whole else _samples(train, self.max_bytes)
+        return train_bpe(blocks, self.vocab_size, self.min_count)
+
+
+def _samples(path: Path, total: int) -> Iterator[str]:
+    """`total` bytes from places spread over a file, less the characters that they cut."""
+    text = np.memmap(path, mode="r")
+    for start in np.arange(SAMPLES) * len(text) // SAMPLES:
+        yield text[start : start + total // SAMPLES].tobytes().decode(errors="ignore")
 
 
 TokenizerConfig = Annotated[CharacterConfig | BpeConfig, Field(discriminator="kind")]

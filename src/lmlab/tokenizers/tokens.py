@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import numpy as np
 
 from lmlab.core.files import read_json
+from lmlab.core.folders import TOKENIZERS
 from lmlab.core.protocol import Tokenizer, Tokens
 from lmlab.tokenizers.building import from_json
-
-TOKENIZERS = Path("data/tokenizers")
 
 
 def _dtype(tokenizer: Tokenizer) -> np.dtype[Any]:

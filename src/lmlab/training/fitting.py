@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from lmlab.core.files import Json
-from lmlab.core.folders import Stored
 from lmlab.core.params import Runtime
+from lmlab.core.stored import Stored
 from lmlab.nets.device import prepare, training_dtype
 from lmlab.nets.network import Network, end_of_text
 from lmlab.nets.size import measure
@@ -55,12 +55,12 @@ def fit(
     progress = run.progress
     record = {
         "steps": progress.step,
-        "passes": progress.step * config.train.batch * run.length / len(data.train),
+        "passes": run.passes,
         "kept_step": progress.best_step or progress.step,
         "first_loss": progress.first_loss,
         "last_bits": progress.curve[-1]["train_bits"],
         "spikes": progress.spikes,
         "curve": progress.curve,
     }
-    snapshots = {step: stored(weights, step) for step, weights in sorted(run.snapshots.items())}
+    snapshots = {step: stored(weights, step) for step, weights in run.snapshots.items()}
     return Fitted(stored(net.state_dict().values(), progress.step), snapshots, record, run.seconds)

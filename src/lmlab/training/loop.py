@@ -17,7 +17,7 @@ from tqdm import tqdm
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.parts import hold_out
+from lmlab.corpus.parts import Seen
 from lmlab.nets.network import Network
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
@@ -36,6 +36,7 @@ class Run:
     progress: Progress
     snapshots: dict[int, list[Tensor]]  # by step, in the order of the network's state dict
     length: int  # of the training windows
+    passes: float  # over the tokens that were not held out
     seconds: float  # in steps alone
 
 
@@ -48,7 +49,7 @@ def train(
     label: str | None = None,
 ) -> Run:
     """Train `net` in place."""
-    tokens, held_out = hold_out(data.train, config.hold_out)
+    tokens = Seen(data.train, config.hold_out)
     length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
@@ -68,9 +69,8 @@ def train(
     def evaluate(text: Tokens) -> float:
         return stepper.evaluate(torch.from_numpy(spread_windows(text, length, EVALUATED_TOKENS)))
 
-    bar = tqdm(
-        desc=label, total=steps, initial=progress.step, disable=not label or ranks.rank() > 0
-    )
+    quiet = not label or ranks.rank() > 0
+    bar = tqdm(desc=label, total=steps, initial=progress.step, disable=quiet)
     while progress.step < steps and progress.stale() != config.patience:
         stop = next(stop for stop in stops if stop > progress.step)
         before = stepper.save() if config.rollbacks else []
@@ -93,7 +93,7 @@ def train(
         point: Json = {"step": stop, "train_bits": loss / math.log(2), "experts": experts}
         if stop in evaluations:
             point["valid_bits"] = evaluate(data.valid) / math.log(2)
-            if config.patience and progress.improved(ranks.from_first(evaluate(held_out))):
+            if config.patience and progress.improved(ranks.from_first(evaluate(tokens.held_out))):
                 kept["best"] = stepper.save(weights_only=True)
         if stop in snapshots:
             kept[str(stop)] = stepper.save(weights_only=True)
@@ -109,12 +109,9 @@ def train(
     if not all(tensor.isfinite().all() for tensor in stepper.parameters):
         raise LabError("the last step left weights that are not finite; lower the rates")
     net.eval()
-    return Run(
-        progress,
-        {step: kept[str(step)] for step in snapshots if str(step) in kept},
-        batches.length,
-        seconds,
-    )
+    taken = {step: kept[str(step)] for step in sorted(snapshots) if str(step) in kept}
+    passes = progress.step * config.batch * batches.length / len(tokens)
+    return Run(progress, taken, batches.length, passes, seconds)
 
 
 def _run_leg(stepper: Stepper, batches: Batches, leg: range, skipped: int, steps: int) -> Tensor:

@@ -15,6 +15,7 @@ from pydantic import (
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Config, Params, Share, merge, parse
+from lmlab.corpus.parts import HoldOut
 from lmlab.nets.families import AnyNet
 from lmlab.training.optimizers import OptimizerConfig
 from lmlab.training.schedules import Schedule
@@ -32,7 +33,7 @@ class TrainConfig(Config):
     schedule: Schedule = Schedule()
     clip: PositiveFloat | None = None
     z_loss: NonNegativeFloat = 0.0
-    hold_out: Share = 0.0
+    hold_out: HoldOut = 0.0
     evaluations: NonNegativeInt = 0  # points on the validation curve
     snapshots: list[Share] = []  # shares of the run at which to keep a copy of the model
     first_loss_margin: PositiveFloat | None = 1.0  # nats from ln(vocabulary)

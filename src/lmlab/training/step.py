@@ -93,8 +93,10 @@ class Stepper:
     def evaluate(self, windows: Tensor) -> float:
         """The mean loss in nats, without dropout."""
         self.net.eval()
+        # A running sum: small results kept in a list would pin the heap under each batch's logits.
+        total = torch.zeros((), dtype=torch.float64, device=self.device)
         with self.autocast():
-            batches = windows.to(self.device).split(self.config.batch)
-            losses = [-self.net(b[:, :-1], targets=b[:, 1:]).log_probs for b in batches]
+            for batch in windows.to(self.device).split(self.config.batch):
+                total -= self.net(batch[:, :-1], targets=batch[:, 1:]).log_probs.sum()
         self.net.train()
-        return torch.cat(losses).mean().item()
+        return total.item() / windows[:, 1:].numel()

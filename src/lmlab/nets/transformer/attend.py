@@ -12,6 +12,7 @@ def attend(
     window: int | None = None,
     age: Tensor | None = None,
     slopes: Tensor | None = None,
+    dropout: float = 0.0,
 ) -> Tensor:
     """The queries belong to the last positions among the keys.
 
@@ -20,16 +21,16 @@ def attend(
     queries, keys = q.shape[2], k.shape[2]
     unrestricted = age is None and slopes is None and (window is None or keys <= window)
     if unrestricted and queries in (1, keys) and not _is_slow_fused(q):
-        return F.scaled_dot_product_attention(q, k, v, is_causal=queries > 1)
+        return F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, is_causal=queries > 1)
 
     reach = torch.arange(keys - queries, keys, device=q.device)[None]  # (1 or rows, queries)
     if age is not None:
         reach = torch.minimum(reach, age[:, -queries:])
     if window is None:
-        return _masked(q, k, v, reach, slopes)
+        return _masked(q, k, v, reach, slopes, dropout)
     reach = reach.clamp(max=window - 1)
     if queries <= 2 * window:
-        return _masked(q, k, v, reach, slopes)
+        return _masked(q, k, v, reach, slopes, dropout)
 
     # Cut time into blocks of `window`. Each needs only its own keys and the previous block's,
     # so the cost grows with the length and not with its square.
@@ -38,7 +39,7 @@ def attend(
     k, v = (_with_previous(x, window, keys - queries, spare) for x in (k, v))
     q, k, v = (x.transpose(1, 2).flatten(0, 1) for x in (q, k, v))
     reach = F.pad(reach, (0, spare)).expand(rows, -1).reshape(-1, window)
-    blocks = _masked(q, k, v, reach, slopes).unflatten(0, (rows, -1))
+    blocks = _masked(q, k, v, reach, slopes, dropout).unflatten(0, (rows, -1))
     return blocks.transpose(1, 2).flatten(2, 3)[:, :, :queries]
 
 
@@ -52,11 +53,14 @@ def _is_slow_fused(q: Tensor) -> bool:
     return q.is_cpu and q.dtype == torch.bfloat16
 
 
-def _masked(q: Tensor, k: Tensor, v: Tensor, reach: Tensor, slopes: Tensor | None) -> Tensor:
+def _masked(
+    q: Tensor, k: Tensor, v: Tensor, reach: Tensor, slopes: Tensor | None, dropout: float
+) -> Tensor:
     place = torch.arange(k.shape[2], device=q.device)
     distance = place[-q.shape[2] :, None] - place  # (queries, keys)
     bias = q.new_zeros(()) if slopes is None else (-slopes[:, None, None] * distance).to(q.dtype)
     bias = torch.where((distance >= 0) & (distance <= reach[:, None, :, None]), bias, -torch.inf)
     if _is_slow_fused(q):
-        return (q * q.shape[-1] ** -0.5 @ k.mT).add_(bias).softmax(-1) @ v
-    return F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
+        weights = (q * q.shape[-1] ** -0.5 @ k.mT).add_(bias).softmax(-1)
+        return F.dropout(weights, dropout) @ v
+    return F.scaled_dot_product_attention(q, k, v, attn_mask=bias, dropout_p=dropout)

@@ -4,7 +4,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from lmlab.core.params import Config
+from lmlab.core.params import Config, Share
 from lmlab.nets.cache import Pass
 from lmlab.nets.fused import rms_normalise
 from lmlab.nets.layers import Layer, Linear, RmsNorm, tail
@@ -18,6 +18,7 @@ class AttentionConfig(Config):
     latent: PositiveInt | None = None  # the size of DeepSeek-V2's cached latent
     window: PositiveInt = 64  # positions that a `sliding` layer sees
     qk_norm: bool = False
+    dropout: Share = 0.0  # of the attention weights
 
     def rotary_size(self, width: int) -> int:
         return width // self.heads // (2 if self.latent else 1)
@@ -56,7 +57,8 @@ class Attention(Layer):
     def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
         project = self.from_latent if self.config.latent else self.from_heads
         q, k, v = project(self.input(x), run)
-        y = attend(tail(q, last, 2), k, v, self.window, run.age, self.slopes)
+        dropout = self.config.dropout if self.training else 0.0
+        y = attend(tail(q, last, 2), k, v, self.window, run.age, self.slopes, dropout)
         return self.output((y if last == 1 else y.transpose(1, 2)).reshape(x.shape[0], last, -1))
 
     def from_heads(self, x: Tensor, run: Pass) -> tuple[Tensor, Tensor, Tensor]:
@@ -78,9 +80,7 @@ class Attention(Layer):
         Rotation would not survive that, so half of each key is a rotary key shared by the heads.
         """
         heads, half = self.config.heads, self.size // 2
-        q, latent, shared = x.split_with_sizes(
-            [heads * self.size, self.expand.in_features, half], 2
-        )
+        q, latent, shared = x.split([heads * self.size, self.expand.in_features, half], 2)
         q_plain, q_rotary = q.unflatten(-1, (heads, -1)).transpose(1, 2).chunk(2, -1)
         latent = run.with_past((self, "latent"), self.norm(latent.float()), self.keep)
         shared = run.with_past((self, "k"), self.locate(shared[:, None], run), self.keep, 2)

@@ -1,0 +1,49 @@
+"""What a model folder holds."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json, atomic_folder, read_json, write_json
+
+FORMAT = 1
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A model as plain data. `config` has its `kind`, `primer`, `params` and `size`."""
+
+    config: Json
+    arrays: Arrays
+    tokenizer: Json
+
+    def write(self, folder: Path) -> None:
+        with atomic_folder(folder) as scratch:
+            write_json(scratch / "config.json", {"format": FORMAT} | self.config)
+            write_json(scratch / "tokenizer.json", self.tokenizer)
+            try:  # not through `bytes`, which would triple the memory of large count tables
+                save_file(self.arrays, scratch / "model.safetensors")
+            except SafetensorError as error:
+                raise LabError(f"cannot write {folder}: {error}") from None
+            shutil.copymode(scratch / "config.json", scratch / "model.safetensors")  # not private
+
+    @classmethod
+    def read(cls, folder: Path) -> "Stored":
+        config = read_json(folder / "config.json")
+        version = config.pop("format", None) if isinstance(config, dict) else None
+        if not isinstance(version, int):
+            raise LabError(f"{folder} is not an lmlab model: its config.json has no format")
+        if version > FORMAT:
+            raise LabError(f"{folder} has format {version}; upgrade lmlab, which reads {FORMAT}")
+        try:
+            arrays = load_file(folder / "model.safetensors")
+        except SafetensorError as error:
+            raise LabError(f"{folder / 'model.safetensors'} is damaged: {error}") from None
+        return cls(config, arrays, read_json(folder / "tokenizer.json"))

@@ -1,0 +1,29 @@
+"""Laying a profile, or other changes, over a params file."""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+MODEL_BLOCKS = ("ngrams", "networks", "mixtures")
+
+
+def _overlay(base: Any, changes: Any) -> None:
+    """Merge in place, which keeps the comments. A key that ends in `!` replaces or deletes."""
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            _overlay(base[key], value)
+        elif key.endswith("!") and value is None:
+            del base[key[:-1]]
+        else:
+            base[key.removesuffix("!")] = value
+
+
+def write_params(path: Path, *changes: Any) -> None:
+    yaml = YAML()
+    yaml.width = 10_000  # it wraps lists badly
+    params = yaml.load(path)
+    for each in changes:
+        _overlay(params, each)
+    params["models"][:] = [name for kind in MODEL_BLOCKS for name in params[kind]]
+    yaml.dump(params, path)
