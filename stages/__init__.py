@@ -7,3 +7,6 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "src"))
 
 import lmlab.core.stage  # noqa: F401  (first, since it notes the source as it stands)
+from lmlab.core.threads import spin_briefly
+
+spin_briefly()

@@ -61,6 +61,7 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
     assert page.count("<table>") == report.count("\n|---|") + report.count("\n|--:|")
     assert not re.search(r"\b(nan|None|inf)\b", re.sub(r"(?s)<pre>.*?</pre>", "", page))
     assert ("`calibration@char-small`: it needs" in report) == (length == 5_000)
+    assert "No network here took more than 30 steps" in report
     assert "No law was fitted: the law is about unseen text" in report
     for name, metrics in read_json(Path("reports/metrics.json")).items():
         assert metrics["bpc"] == pytest.approx(

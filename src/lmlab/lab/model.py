@@ -12,6 +12,7 @@ from lmlab.core.files import Json
 from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import Tokens
 from lmlab.core.stored import Stored
+from lmlab.core.threads import spin_briefly
 from lmlab.corpus.documents import check_size
 from lmlab.corpus.read import read_blocks
 from lmlab.export.arpa import write_arpa
@@ -120,6 +121,7 @@ def load(model: File, extend: Json | None = None) -> Model:
 
     `extend` lengthens a RoPE model's context: `{"method": "yarn", "factor": 4}`.
     """
+    spin_briefly()
     folder = catalogue.model_folder(model)
     stored = extended(Stored.read(folder), extend)
     try:

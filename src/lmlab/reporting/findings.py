@@ -19,6 +19,7 @@ from lmlab.core.protocol import Floats
 from lmlab.corpus.parts import stored_blocks
 
 MATCH_RUNS = (1, 4, 8)
+FEWEST_STEPS = 100  # in which networks get past their start
 FEWEST_SCALING_STEPS, MOST_SCALING_PASSES = 20, 1.05
 
 
@@ -34,7 +35,9 @@ def _against_first(
     for name, row in rows.items():
         row["verdict"] = verdict(row, noise, (len(seeds[first]), len(seeds[name])))
     means = {name: {"loss": float(bits[name].mean()), "seeds": len(seeds[name])} for name in names}
-    return {"baseline": first, "metric": metric, "noise": noise, "means": means, "against": rows}
+    steps = max((runs[n]["training"]["steps"] for n in names if "training" in runs[n]), default=0)
+    table = {"baseline": first, "metric": metric, "noise": noise, "means": means, "against": rows}
+    return table | ({"too_few_steps": steps} if 0 < steps < FEWEST_STEPS else {})
 
 
 def compare_models(names: list[str], models: Json) -> Json:
