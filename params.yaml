@@ -90,6 +90,7 @@ mixtures:
   window-kn: {members: [window, kn6-held]}
 
 # Of `steps` and `passes` over the text, the smaller budget holds.
+# `taper` adds passes on a short text.
 recipes:
   reference:
     net:

@@ -101,6 +101,7 @@ def test_scores_of_different_texts_are_not_compared(lab):
     labs.set_params(lab, split={"train_share": 0.8})
     labs.run(lab, "dvc repro score@kn6")
     assert "different texts" in labs.run(lab, "lmlab compare kn6@HEAD kn6", fails=True)
+    assert "earlier text" in labs.run(lab, "lmlab check --partial", fails=True)
     assert "nowhere" in labs.run(lab, "lmlab compare kn6@nowhere kn6", fails=True)
 
 

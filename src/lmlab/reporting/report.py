@@ -95,7 +95,5 @@ def render(results: Json, verdicts: list[Verdict]) -> str:
     }
     page = pages.get_template("report.md").render()
     anchors = (re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles)
-    links = " · ".join(
-        f"[{title}](#{anchor})" for title, anchor in zip(titles, anchors, strict=True)
-    )
+    links = " · ".join(map("[{}](#{})".format, titles, anchors))
     return page.replace(CONTENTS, links, 1) + "\n"

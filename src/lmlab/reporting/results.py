@@ -1,5 +1,6 @@
 """From the stages' summaries and per-token tables to reports/results.json."""
 
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ import pandas as pd
 
 from lmlab.analysis.calibration import top_prediction
 from lmlab.analysis.comparison import replicates
+from lmlab.core.errors import LabError
 from lmlab.core.files import Json, read_json
-from lmlab.core.folders import SCORES, SPLITS, STUDIES, SWEEPS, TRAINING
+from lmlab.core.folders import SCORES, SPLITS, STUDIES, SWEEPS, TRAINING, VALID
 from lmlab.core.params import Params
 from lmlab.reporting.findings import compare_models, describe_sweep, judge_extensions
 
@@ -23,7 +25,10 @@ def gather(params: Params, finished_only: bool = False) -> Json:
 
     corpus = read_json(SPLITS / "summary.json")
     models = summaries(params.get("models", list[str]), SCORES)
+    text = sha256(VALID.read_bytes()).hexdigest()
     for name, model in models.items():
+        if model["text_sha256"] != text:
+            raise LabError(f"{name} was scored on an earlier text; run `dvc repro score@{name}`")
         table = pd.read_parquet(SCORES / name / "tokens.parquet")
         model |= top_prediction(table.confidence.to_numpy(), (table.top == table.token).to_numpy())
         model["uniform_loss"] = float(np.log(model["vocab_size"]))

@@ -44,9 +44,8 @@ def _savings(model: LanguageModel, text: str, length: int, trials: int) -> Json:
         needle, hay = "".join(random.choice(letters, NEEDLE)), text[start : start + size]
         controls.append(_bits(model, hay, needle))
         cuts = [round(depth * (size - NEEDLE)) for depth in DEPTHS]
-        saved.append(
-            [controls[-1] - _bits(model, hay[:c] + needle + hay[c:], needle) for c in cuts]
-        )
+        planted = (hay[:cut] + needle + hay[cut:] for cut in cuts)
+        saved.append([controls[-1] - _bits(model, each, needle) for each in planted])
     return {
         "control": float(np.mean(controls)),
         "saved": np.mean(saved, 0).tolist(),
@@ -61,9 +60,8 @@ def measure(job: Job, settings: Settings) -> Json:
     for label, extension in settings.extensions.items():
         model = open_model(job, extension.model_dump() if extension else None)
         lengths = {str(n): _savings(model, text, n, settings.trials) for n in settings.lengths}
-        saved, error = (
-            np.array([each[k] for each in lengths.values()]) for k in ("saved", "error")
-        )
+        saved = np.array([each["saved"] for each in lengths.values()])
+        error = np.array([each["error"] for each in lengths.values()])
         variants[label] = {
             "context": model.context,
             "mean_saved": float(saved.mean()),

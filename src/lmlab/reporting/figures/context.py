@@ -46,9 +46,8 @@ def _methods(canvas: Canvas, name: str, entry: Json) -> None:
     with canvas.figure(f"extension-{name}", 3 if entry["tuned"] else 2) as (overall, *by_place):
         for index, (method, scores) in enumerate(entry["at_once"].items()):
             overall.plot(factors, [s["bpc"] for s in scores.values()], label=method, **look(index))
-            for axes, score in zip(
-                by_place, (scores.get(factor), entry["tuned"].get(method)), strict=False
-            ):
+            before_and_after = scores.get(factor), entry["tuned"].get(method)
+            for axes, score in zip(by_place, before_and_after, strict=False):
                 positions = score["positions"] if score else {}
                 ends = [int(span.rpartition("-")[2]) for span in positions]
                 axes.plot(ends, list(positions.values()), markersize=3, **look(index))
@@ -56,9 +55,8 @@ def _methods(canvas: Canvas, name: str, entry: Json) -> None:
         overall.legend()
         for axes, when in zip(by_place, ("at once", "after fine-tuning"), strict=False):
             axes.axvline(entry["trained"], color=GREY, ls=":")
-            axes.set(
-                xlabel="position (tokens)", ylabel="bits per token", title=f"{factor}×, {when}"
-            )
+            axes.set(xlabel="position (tokens)", ylabel="bits per token")
+            axes.set_title(f"{factor}×, {when}")
 
 
 def needle(canvas: Canvas, entries: Json) -> None:

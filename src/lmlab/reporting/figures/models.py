@@ -10,9 +10,8 @@ def leaderboard(canvas: Canvas, rows: list[Json]) -> None:
         colours = [each["color"] for each in looks.values()]
         bars = axes.barh(list(looks), [row["bpc"] for row in rows], 0.7, color=colours)
         axes.bar_label(bars, fmt="%.3f", padding=3)
-        axes.set(
-            xlabel=f"{BPC} on the validation text (lower is better)", ylim=(len(rows) - 0.4, -0.6)
-        )
+        axes.set_xlabel(f"{BPC} on the validation text (lower is better)")
+        axes.set_ylim(len(rows) - 0.4, -0.6)
         axes.margins(x=0.1)
         axes.grid(False, axis="y")
 
@@ -106,9 +105,8 @@ def decoding(canvas: Canvas, entries: Json) -> None:
             places, width = range(len(entry["candidates"])), 0.8 / len(entry["temperatures"])
             for index, (temperature, p) in enumerate(entry["temperatures"].items()):
                 x = [place - 0.4 + (index + 0.5) * width for place in places]
-                left.bar(
-                    x, p, width, color=look(index)["color"], label=f"temperature {temperature}"
-                )
+                colour = look(index)["color"]
+                left.bar(x, p, width, color=colour, label=f"temperature {temperature}")
             left.set_xticks(places, map(_printable, entry["candidates"]))
             left.set(xlabel="next token", ylabel="probability")
             left.legend()

@@ -38,12 +38,8 @@ def scaling(canvas: Canvas, sweep: Json) -> None:
     compute = "6 × parameters × tokens (TFLOP)"
     with canvas.figure("scaling", 2) as (left, right):
         for index, size in enumerate(np.unique(sizes)):
-            left.plot(
-                flops[sizes == size],
-                loss[sizes == size],
-                label=f"{size:,} parameters",
-                **look(index),
-            )
+            alike = sizes == size
+            left.plot(flops[alike], loss[alike], label=f"{size:,} parameters", **look(index))
         frontier = np.array(law["frontier"]["flops"]) / 1e12, law["frontier"]["loss"]
         left.plot(*frontier, color=GREY, ls="--", label="fitted frontier")
         left.plot(flops[-1], law["fit"]["predicted"]["value"], "kx", label="predicted")
