@@ -13,8 +13,9 @@ import tokenizers
 
 from benchmarks.harness import race, show
 from lmlab.core.params import Params
-from lmlab.corpus.documents import CorpusConfig, list_files, pack
+from lmlab.corpus.documents import CorpusConfig, pack
 from lmlab.corpus.download import fetch
+from lmlab.corpus.listing import list_files
 from lmlab.corpus.split import SplitConfig
 from lmlab.ngram.smoothing import NgramConfig, smooth
 from lmlab.tokenizers.bpe import BpeTokenizer

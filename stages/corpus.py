@@ -9,8 +9,9 @@ from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import RAW
 from lmlab.core.params import Params
 from lmlab.core.stage import run, watching
-from lmlab.corpus.documents import CorpusConfig, list_files, pack
+from lmlab.corpus.documents import CorpusConfig, pack
 from lmlab.corpus.download import fetch
+from lmlab.corpus.listing import list_files
 
 
 def main(params: Params) -> None:

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from lmlab.core.errors import LabError
 from lmlab.corpus import documents, download
-from lmlab.corpus.documents import CorpusConfig, list_files, pack
+from lmlab.corpus.documents import CorpusConfig, pack
+from lmlab.corpus.listing import list_files
 from lmlab.corpus.parts import Seen
 from lmlab.corpus.split import SplitConfig, overlap, split
 
@@ -105,20 +106,43 @@ def test_size_limits(monkeypatch):
 def test_markers():
     book = f"licence\n*** START OF IT ***\n{TEXT}*** END OF IT ***\nlicence".encode()
     assert read(book, start="START OF", end="END OF") == TEXT
+    assert read(book, start="START OF IT ***\n", end="END OF") == TEXT  # as a YAML block gives it
     with pytest.raises(LabError, match=r"corpus.start 'BEGIN' does not occur in my book"):
         read(book, start="BEGIN")
 
 
 def test_a_folder_is_packed_without_duplicates_or_hidden_files():
     files = {"b/2.txt": "two", "a.txt": TEXT, "c.txt": TEXT, "d.txt": "", ".git/x": "hidden"}
+    files |= dict.fromkeys(["a.txt.dvc", "b/3.partial", "__pycache__/x"], "not text")
     for name, text in files.items():
         Path("in", name).parent.mkdir(parents=True, exist_ok=True)
         Path("in", name).write_bytes(text.encode())
-    Path("in/b").rename("elsewhere")
-    Path("in/b").symlink_to("../elsewhere")
+    Path("in/b/2.txt").rename("elsewhere")
+    Path("in/b/2.txt").symlink_to("../../elsewhere")
     text, counts = pack(list_files(Path("in")), CorpusConfig())
     assert text.decode() == TEXT + "\0two"
     assert counts == {"characters": len(TEXT) + 4, "documents": 2, "duplicates": 1}
+
+
+def test_numbered_files_are_read_in_order_of_their_numbers():
+    names = ["01", "1", "ch1", "ch2", "ch10", "end"]
+    for name in reversed(names):
+        Path(name).touch()
+    assert [file.name for file in list_files(Path())] == names
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Path("loop").symlink_to("."), "loop is a link"),
+        (lambda: Path("dvc.yaml").touch(), "dvc.yaml belongs to a DVC pipeline"),
+        (lambda: Path("caf\udce9").touch(), "caf.* is not UTF-8"),
+    ],
+)
+def test_what_dvc_could_not_watch_is_refused(make, message):
+    make()
+    with pytest.raises(LabError, match=message):
+        list_files(Path())
 
 
 def test_split():

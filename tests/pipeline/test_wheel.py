@@ -1,4 +1,4 @@
-"""`lmlab init` from a built wheel, away from the checkout."""
+"""`lmlab init` away from the checkout: from a built wheel, and from a lab."""
 
 import sys
 import zipfile
@@ -17,3 +17,10 @@ def test_a_wheel_makes_the_same_lab_as_the_checkout(tmp_path):
     trees = (labs.run(tmp_path / lab, "git status --short; git ls-tree -r HEAD") for lab in "ab")
     assert next(trees) == next(trees)
     assert "pytest" not in (tmp_path / "a/Makefile").read_text()
+
+
+def test_a_lab_makes_new_labs_from_the_original_params(tmp_path):
+    lab = labs.create(tmp_path / "lab", ["kn6"])
+    labs.run(lab, "python -m lmlab.cli init ../child", PYTHONPATH="src")
+    for name in ("params.yaml", "claims.yaml"):
+        assert (tmp_path / "child" / name).read_bytes() == (tiny.ROOT / name).read_bytes()

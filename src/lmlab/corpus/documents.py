@@ -1,6 +1,5 @@
 """From the user's files, or a download, to one packed text."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -32,34 +31,17 @@ class CorpusConfig(Config):
         return self
 
 
-def list_files(path: Path) -> list[Path]:
-    """The file at `path`, or the files below it in order of name. Hidden ones are left out."""
-    if not path.exists():
-        raise LabError(f"{path} does not exist")
-    if not path.is_dir():
-        return [path]
-    files: list[Path] = []
-    for folder, inner, names in os.walk(path, onerror=_raise, followlinks=True):
-        inner[:] = [name for name in inner if not name.startswith(".")]
-        files += [Path(folder, name) for name in names if not name.startswith(".")]
-    return sorted(files)
-
-
-def _raise(error: OSError) -> None:
-    raise error
-
-
 def _document(file: Path, config: CorpusConfig) -> bytes:
     """As UTF-8: in a `str`, one emoji would make every character four bytes."""
     blocks = read_blocks(file, config.encoding, "corpus.encoding")
     text = b"".join(block.encode() for block in blocks)
     if config.start:
-        _, found, text = text.partition(config.start.encode())
+        _, found, text = text.partition(config.start.strip("\n").encode())
         if not found:
             raise LabError(f"corpus.start {config.start!r} does not occur in {file}")
         text = text.partition(b"\n")[2]
     if config.end:
-        text, found, _ = text.partition(config.end.encode())
+        text, found, _ = text.partition(config.end.strip("\n").encode())
         if not found:
             raise LabError(f"corpus.end {config.end!r} does not occur in {file} after the start")
         text = text[: text.rfind(b"\n") + 1]
@@ -79,6 +61,7 @@ def pack(files: list[Path], config: CorpusConfig) -> tuple[bytes, Json]:
     text = END_OF_TEXT.encode().join(distinct)
     length = len(text.translate(None, CONTINUATION_BYTES))
     if length < MIN_CHARACTERS:
-        raise LabError(f"the text has {length:,} characters; the minimum is {MIN_CHARACTERS:,}")
+        text_is = "the text within the markers" if config.start or config.end else "the text"
+        raise LabError(f"{text_is} has {length:,} characters; the minimum is {MIN_CHARACTERS:,}")
     duplicates = len(documents) - len(distinct)
     return text, {"characters": length, "documents": len(distinct), "duplicates": duplicates}

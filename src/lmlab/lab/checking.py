@@ -1,6 +1,7 @@
 """Checking the claims, against the report or against a partial run."""
 
 from lmlab.core.errors import LabError
+from lmlab.core.folders import SPLITS
 from lmlab.core.params import Params, lookup
 from lmlab.reporting import claims
 from lmlab.reporting.claims import Verdict
@@ -18,6 +19,8 @@ def check(partial: bool = False) -> list[Verdict]:
     from lmlab.reporting.results import gather
 
     params = Params()
+    if not SPLITS.exists():
+        raise LabError("no stage has run; run `dvc repro`")
     results = gather(params, finished_only=True)
     seeds = seed_groups(params.tree.get("networks") or {})
 

@@ -13,7 +13,8 @@ from ruamel.yaml import YAML
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import refuse_existing
-from lmlab.corpus.documents import CorpusConfig, list_files, pack
+from lmlab.corpus.documents import CorpusConfig, pack
+from lmlab.corpus.listing import NOT_TEXT, list_files
 from lmlab.lab.overlay import write_params
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -47,6 +48,12 @@ def _copy_template(lab: Path) -> None:
     shutil.copytree(template / "stages", lab / "stages", ignore=litter)
     for name in FILES:
         (lab / name).write_bytes((template / name).read_bytes().partition(PROJECT_ONLY)[0])
+    # These get edited in a lab, so its source keeps the originals for the labs that it makes.
+    if not (originals := lab / "src/lmlab/originals").exists():
+        originals.mkdir()
+        for name in ("params.yaml", "claims.yaml"):
+            shutil.copy(lab / name, originals)
+    shutil.copytree(originals, lab, dirs_exist_ok=True)
     (lab / "README.md").write_text(README)
     (lab / "text").mkdir()
     (lab / "text/.gitkeep").touch()
@@ -56,7 +63,8 @@ def _copy_texts(paths: Sequence[Path], folder: Path) -> None:
     """Documents are read in order of name, so number them in the order given."""
     for number, path in enumerate(paths, 1):
         name = path.resolve().name.lstrip(".")
-        target = folder / (f"{number:0{len(str(len(paths)))}}-{name}" if len(paths) > 1 else name)
+        name += ".txt" if any(map(Path(name).match, NOT_TEXT)) else ""  # it was asked for by name
+        target = folder / (f"{number}-{name}" if len(paths) > 1 else name)
         for file in list_files(path):
             copy = target / file.relative_to(path)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -76,13 +84,15 @@ def _commit(folder: Path) -> None:
     _run(folder, "git", "init", "--initial-branch=main")
     _run(folder, sys.executable, "-m", "dvc", "init")
     _run(folder, sys.executable, "-m", "dvc", "config", "core.analytics", "false")
-    if sum(file.stat().st_size for file in list_files(folder / "text")) > MOST_IN_GIT:
-        _run(folder, sys.executable, "-m", "dvc", "add", "text")
     for key, default in (("user.name", "lmlab"), ("user.email", "lmlab@localhost")):
         try:
             _run(folder, "git", "config", key)
         except LabError:  # neither this commit nor `dvc exp run` works without one
             _run(folder, "git", "config", key, default)
+    if sum(file.stat().st_size for file in list_files(folder / "text")) > MOST_IN_GIT:
+        _run(folder, sys.executable, "-m", "dvc", "add", "text")
+    else:
+        _run(folder, "git", "add", "--force", "text")  # whatever the user's git ignores
     _run(folder, "git", "add", "--all")
     _run(folder, "git", "commit", "--message=Start a lab")
 

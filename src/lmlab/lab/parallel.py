@@ -103,7 +103,12 @@ def repro(targets: Sequence[str] = (), jobs: int | None = None) -> None:
     if jobs < 1:
         raise LabError(f"jobs must be at least 1 (got {jobs})")
     if jobs == 1:
-        if _start(*targets).wait():
+        process = _start(*targets)
+        try:
+            process.wait()
+        finally:
+            process.wait()  # a Ctrl-C reaches DVC too; let it release its locks
+        if process.returncode:
             raise LabError("dvc repro failed")
     elif plan := _plan(targets):
         LOGS.mkdir(parents=True, exist_ok=True)
