@@ -1,0 +1,34 @@
+import os
+import sys
+
+from benchmarks.harness import THREADS
+from lmlab.core.threads import spin_briefly
+
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(THREADS))
+spin_briefly()
+
+# Only now, since the libraries read those settings when they load.
+from benchmarks import networks, parallel, records, scale, text  # noqa: E402
+
+ALL = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        networks.products,
+        networks.step,
+        networks.moe,
+        networks.scoring,
+        networks.sampling,
+        text.ngram,
+        text.bpe,
+        records.commands,
+        records.records,
+        scale.scale,
+        parallel.parallel,
+    )
+}
+
+if unknown := set(sys.argv[1:]) - set(ALL):
+    sys.exit(f"error: no benchmark {', '.join(unknown)}; there are {', '.join(ALL)}")
+print("Each line: median time, that time over the first line's, peak memory, rate.")
+for name in sys.argv[1:] or [name for name in ALL if name not in ("scale", "parallel")]:
+    ALL[name]()
