@@ -47,6 +47,13 @@ def started_training(lab, command):
     return process
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def assert_resumes(lab, command, expected):
     assert "moe: resuming after step" in labs.run(lab, command)
     assert labs.contents(lab, "data/models/moe") == expected
@@ -71,14 +78,26 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(lab, unbroken, command, ho
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_no_stage_outlives_a_killed_lmlab(lab, jobs):
-    labs.set_params(lab, networks={"moe": {"train": {"steps": 100_000}}})
-    process = started_training(lab, f"exec lmlab repro -j {jobs} train@moe")
+@pytest.mark.parametrize(
+    ("command", "shell", "processes"),
+    [
+        ("lmlab repro -j 1", "bash", 1),
+        ("lmlab repro -j 2", "", 1),  # DVC then takes /bin/sh, as in containers and under cron
+        ("dvc repro", "", 2),
+    ],
+)
+def test_no_stage_outlives_a_killed_run(lab, command, shell, processes):
+    labs.set_params(lab, networks={"moe": {"train": {"steps": 100_000, "processes": processes}}})
+    process = started_training(lab, f"SHELL={shell} exec {command} train@moe")
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
-    alive = psutil.wait_procs(children, 5)[1]
-    assert len(children) > 1 and all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    deadline = time.monotonic() + 60
+    while any(map(is_alive, children)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    survivors = list(filter(is_alive, children))
+    for survivor in survivors:
+        survivor.kill()
+    assert len(children) > 1 and not survivors
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

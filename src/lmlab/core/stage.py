@@ -1,14 +1,13 @@
 """What every stage script does around its own work."""
 
-import ctypes
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from lmlab.core.errors import LabError, plain_errors
+from lmlab.core.orphans import die_with_dvc, die_with_parent
 from lmlab.core.params import Params
 
 # `stages` imports this module first, so this is the code as the stage then imports it.
@@ -46,17 +45,11 @@ def watching(list_files: Callable[[], list[Path]]) -> Iterator[None]:
     _refuse(sorted({name for name, *_ in before ^ stamps()}))
 
 
-def die_with_parent() -> None:
-    """If whatever started this process is killed, do not live on to write over the next run."""
-    if sys.platform == "linux":
-        on_parent_death = 1
-        ctypes.CDLL(None).prctl(on_parent_death, signal.SIGKILL)
-
-
 def run(main: Callable[..., None]) -> None:
     """Call `main(params, *arguments)`, and fail if its params or code changed meanwhile."""
     if os.environ.keys() & {"DVC_ROOT", "TORCHELASTIC_RUN_ID"}:
         die_with_parent()
+        die_with_dvc()
     with plain_errors():
         params = Params()
         main(params, *sys.argv[1:])

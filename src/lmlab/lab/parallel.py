@@ -14,7 +14,7 @@ from typing import Any
 import networkx
 
 from lmlab.core.errors import LabError
-from lmlab.core.stage import die_with_parent
+from lmlab.core.orphans import die_with_parent
 from lmlab.lab import catalogue
 from lmlab.lab.status import open_repo
 
