@@ -156,6 +156,8 @@ def test_the_held_out_slice_is_not_trained_on(length, share):
     seen = Seen(np.arange(length), share)
     rest, held = seen.last(length), seen.held_out
     assert len(held) and sorted([*rest, *held]) == list(range(length))
+    for count in (1, length // 3 + 1, len(seen), length + 1):
+        assert seen.last(count).tolist() == seen[np.arange(len(seen))][-count:].tolist()
 
 
 def test_overlap_counts_long_runs_only():

@@ -47,7 +47,7 @@ def test_the_worked_example():
 
 
 def cut(*blocks):
-    parts = (np.split(data, lengths.cumsum()[:-1]) for data, lengths in chunks_of(blocks))
+    parts = (np.split(data, edges[1:-1]) for data, edges in chunks_of(blocks))
     return [chunk.tobytes().decode() for part in parts for chunk in part]
 
 
@@ -73,6 +73,24 @@ def test_training_and_encoding_follow_the_definition(text, merges):
     tokenizer, (learned, pieces) = train_bpe([text], 256 + merges), recounting_bpe(text, merges)
     assert tokenizer.pieces[256:] == learned
     assert [tokenizer.pieces[token] for token in encode(tokenizer, text)] == pieces
+
+
+@pytest.mark.parametrize("alphabet", ["ab", "abc ", "abcdefgh  ", "é中文a "])
+def test_so_they_do_where_many_pairs_tie_and_overlap(alphabet):
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        text, other = ("".join(random.choice([*alphabet], 400)) for _ in range(2))
+        tokenizer = train_bpe([text], 1000)
+        assert tokenizer.pieces[256:] == recounting_bpe(text, 1000)[0]
+        assert encode(tokenizer, other).tolist() == hugging_face(tokenizer).encode(other).ids
+
+
+def test_the_largest_vocabulary():
+    words = np.random.default_rng(0).integers(0x4E00, 0x5000, (80_000, 2))
+    text = " ".join(chr(first) + chr(second) for first, second in words)
+    tokenizer = train_bpe([text], 65_536)
+    ids = encode(tokenizer, text).tolist()
+    assert max(ids) == 65_535 and ids == hugging_face(tokenizer).encode(text).ids
 
 
 @given(TEXTS | st.just(tiny.TEXT[20_000:40_000]))

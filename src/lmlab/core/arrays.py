@@ -12,6 +12,11 @@ def code_points(text: str) -> Tokens:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
+def begins_character(utf8: bytes) -> NDArray[np.bool_]:
+    """For each byte, whether it is not a continuation byte."""
+    return np.frombuffer(utf8, np.uint8) >> 6 != 0b10
+
+
 def ranges(starts: Tokens, lengths: Tokens) -> Tokens:
     """`arange(start, start + length)` for each pair, end to end."""
     ends = np.cumsum(lengths)

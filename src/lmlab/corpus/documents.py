@@ -5,15 +5,16 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from lmlab.core.arrays import begins_character
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Config
 from lmlab.core.protocol import END_OF_TEXT
+from lmlab.corpus.parts import BLOCK
 from lmlab.corpus.read import read_blocks
 
 MIN_CHARACTERS = 5_000
 MAX_BYTES = 1 << 30
-CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 class CorpusConfig(Config):
@@ -59,7 +60,9 @@ def pack(files: list[Path], config: CorpusConfig) -> tuple[bytes, Json]:
     documents = [text for file in files if (text := _document(file, config))]
     distinct = dict.fromkeys(documents)
     text = END_OF_TEXT.encode().join(distinct)
-    length = len(text.translate(None, CONTINUATION_BYTES))
+    length = sum(
+        int(begins_character(text[at : at + BLOCK]).sum()) for at in range(0, len(text), BLOCK)
+    )
     if length < MIN_CHARACTERS:
         text_is = "the text within the markers" if config.start or config.end else "the text"
         raise LabError(f"{text_is} has {length:,} characters; the minimum is {MIN_CHARACTERS:,}")

@@ -41,4 +41,6 @@ class Seen:
         return self._tokens[places + (places >= self._gap) * len(self.held_out)]
 
     def last(self, count: int) -> Tokens:
-        return self[np.arange(max(len(self) - count, 0), len(self))]
+        after = self._tokens[self._gap + len(self.held_out) :][-count:]
+        before = self._tokens[max(len(self) - count, 0) : self._gap]
+        return np.concatenate([before, after])

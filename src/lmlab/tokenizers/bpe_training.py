@@ -1,82 +1,119 @@
-"""Learning BPE merges, with pair counts that are updated rather than recounted."""
+"""Learning BPE merges, several at a time, with pair counts that are updated, not recounted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pyarrow as pa
 
+from lmlab.core.arrays import ranges, run_starts
 from lmlab.core.protocol import Tokens
-from lmlab.tokenizers.bpe import BpeTokenizer, leftmost
+from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.chunks import Chunks, chunks_of
+from lmlab.tokenizers.segmentation import MOST_TOKENS, Segmentation
 
 NO_PAIR = 0
+ONCE = 1 << 32  # what one occurrence adds to a pair's score; above any place
+SHORTLIST = 16
 
 
-class Segmentation:
-    """The distinct chunks, in order of first appearance, as linked lists of tokens.
+class Pairs:
+    """The pairs of neighbouring tokens in the distinct chunks, each with a number.
 
-    A token lives at the place of its first byte. Each distinct pair of neighbours has a number:
-    `pair[place]` is that of the pair that starts there, and `counts[number]` its frequency.
+    `number[place]` is that of the pair that starts there. Pair n arose all at once, at
+    `places[edges[n] : edges[n + 1]]`, and can only lose places. Its `score` is `ONCE` times its
+    count, less its `first` place when last looked at, so that a tie goes to the pair met first.
     """
 
     def __init__(self, chunks: Chunks, counts: Tokens) -> None:
-        self.token, lengths = chunks.data.astype(np.int64), chunks.lengths
-        self.weight = np.repeat(counts, lengths)
-        places, ends = np.arange(len(self.token)), lengths.cumsum()
-        self.before, self.after = places - 1, places + 1
-        self.before[ends - lengths] = self.after[ends - 1] = -1
-        self.pair = np.full(len(places), NO_PAIR, np.int32)
-        self.counts = np.zeros(1, np.int64)
-        self._count(places)
+        self.text, size = Segmentation(chunks), len(chunks.data)
+        self.weight = np.repeat(counts * ONCE, np.diff(chunks.edges))
+        self.number, self.numbered = np.full(size, NO_PAIR), 1
+        # Each token that is merged away leaves at most two new pairs.
+        self.places, self.edges, self.score, self.first = np.zeros((4, 3 * size + 2), np.int64)
+        self._add(np.arange(size))
 
-    def _count(self, places: Tokens) -> None:
+    def _add(self, places: Tokens) -> None:
         """Number and count the pairs that start at `places`, none of which was met before."""
-        places = places[self.after[places] >= 0]
-        keys = self.token[places] << 32 | self.token[self.after[places]]
-        number = np.unique(keys, return_inverse=True)[1]
-        self.pair[places] = len(self.counts) + number
-        self.counts = np.append(self.counts, np.bincount(number, self.weight[places]).astype(int))
+        places, keys = self.text.pairs(places)
+        by_key = np.sort(keys << 32 | places)
+        places, starts = by_key & 0xFFFFFFFF, run_starts(by_key >> 32)
+        new, used = self.numbered + np.arange(len(starts)), self.edges[self.numbered]
+        self.numbered += len(new)
+        self.places[used : used + len(places)] = places
+        self.edges[new], self.edges[self.numbered] = used + starts, used + len(places)
+        self.number[places] = np.repeat(new, self.edges[new + 1] - self.edges[new])
+        self.first[new] = places[starts]
+        self.score[new] = np.add.reduceat(self.weight[places], starts) - self.first[new]
 
-    def most_frequent(self) -> int:
-        """The pair to merge next; of several, the one that is met first."""
-        tied = self.counts == self.counts.max()
-        if np.count_nonzero(tied) == 1:
-            return int(tied.argmax())
-        return int(self.pair[tied.take(self.pair).argmax()])
+    def _where(self, numbers: Tokens) -> tuple[Tokens, Tokens]:
+        """The places that these pairs still have, pair by pair, and which of them has each."""
+        sizes = self.edges[numbers + 1] - self.edges[numbers]
+        places = self.places[ranges(self.edges[numbers], sizes)]
+        which = np.repeat(np.arange(len(numbers)), sizes)
+        kept = self.number[places] == numbers[which]
+        return places[kept], which[kept]
 
-    def merge(self, number: int, new_token: int) -> tuple[int, int]:
-        left = np.flatnonzero(self.pair == number)
-        parts = int(self.token[left[0]]), int(self.token[self.after[left[0]]])
-        if parts[0] == parts[1]:
-            left = left[leftmost(np.append(False, self.after[left[:-1]] == left[1:]))]
-        right, before = self.after[left], self.before[left]
-        for broken in (left, right, before[before >= 0]):
-            np.subtract.at(self.counts, self.pair[broken], self.weight[broken])
-            self.pair[broken] = NO_PAIR
-        self.counts[NO_PAIR] = 0
+    def leaders(self, min_count: int) -> Tokens:
+        """The best few pairs in order, or none if no pair is frequent enough."""
+        size = min(SHORTLIST, self.numbered)
+        while True:
+            best = np.argpartition(self.score[: self.numbered], -size)[-size:]
+            if not len(best := best[self.score[best] > (min_count - 1) * ONCE]):
+                return best
+            # A fresh look can only lower a score. Those that stay above the rest are the best.
+            above_the_rest = self.score[best].min()
+            places, which = self._where(best)
+            first = places[run_starts(which)]
+            self.score[best] -= first - self.first[best]
+            self.first[best] = first
+            if len(best := best[self.score[best] >= above_the_rest]):
+                return best[np.argsort(-self.score[best])]
 
-        self.token[left] = new_token
-        beyond = self.after[left] = self.after[right]
-        self.before[beyond[beyond >= 0]] = left[beyond >= 0]
-        before = self.before[left]
-        before = before[before >= 0]
-        self._count(np.concatenate([left, before[self.token[before] != new_token]]))
-        return parts
+    def merge(self, leaders: Tokens, first_token: int) -> list[tuple[int, int]]:
+        """Merge as many of the leaders as would be chosen one after another."""
+        keys = self.text.pairs(self.first[leaders])[1]
+        merges = list(_independent(divmod(key, MOST_TOKENS) for key in keys.tolist()))
+        places, which = self._where(leaders[: len(merges)])
+        emptied, changed = self.text.merge(places, first_token + which)
+        broken = np.concatenate([emptied, changed])
+        np.subtract.at(self.score, self.number[broken], self.weight[broken])
+        self.number[broken], self.score[NO_PAIR] = NO_PAIR, 0
+        self._add(changed)
+        return merges
+
+
+def _independent(pairs: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """The pairs, up to one whose rank the merging of those before it could change.
+
+    Merging `ab` touches only pairs like `xa` and `by`, and the new pairs that it makes of them
+    rank no higher than they did. But `aa` is such a pair itself, so nothing follows it.
+    """
+    lefts, rights = set(), set()
+    for left, right in pairs:
+        if left in rights or right in lefts:
+            return
+        yield left, right
+        if left == right:
+            return
+        lefts.add(left)
+        rights.add(right)
 
 
 def _tally(blocks: Iterable[str]) -> tuple[Chunks, Tokens]:
     """The distinct chunks and how often each occurs: block by block, then over the blocks."""
-    parts: list[tuple[Tokens, ...]] = [(np.zeros(0, np.uint8),) * 3]  # the text may be empty
+    empty = np.zeros(0, np.int64)
+    parts, counts = [Chunks(empty, np.zeros(1, np.int64)).to_arrow()], [empty]
     for distinct, index in map(Chunks.distinct, chunks_of(blocks)):
-        parts.append((*distinct, np.bincount(index)))
-    data, lengths, counts = map(np.concatenate, zip(*parts, strict=True))
-    distinct, index = Chunks(data, lengths.astype(np.int64)).distinct()
-    return distinct, np.bincount(index, counts).astype(int)
+        parts.append(distinct.to_arrow())
+        counts.append(np.bincount(np.from_dlpack(index)))
+    distinct, index = Chunks.from_arrow(pa.concat_arrays(parts)).distinct()
+    return distinct, np.bincount(np.from_dlpack(index), np.concatenate(counts)).astype(np.int64)
 
 
 def train_bpe(blocks: Iterable[str], vocab_size: int, min_count: int = 1) -> BpeTokenizer:
     """Merge until the vocabulary has this size, or no pair occurs `min_count` times."""
-    text = Segmentation(*_tally(blocks))
+    pairs = Pairs(*_tally(blocks))
     merges: list[tuple[int, int]] = []
-    while 256 + len(merges) < vocab_size and text.counts.max() >= min_count:
-        merges.append(text.merge(text.most_frequent(), 256 + len(merges)))
+    while (size := 256 + len(merges)) < vocab_size and len(leaders := pairs.leaders(min_count)):
+        merges += pairs.merge(leaders[: vocab_size - size], size)
     return BpeTokenizer(merges)

@@ -14,8 +14,9 @@ from lmlab.corpus.parts import stored_blocks
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.tokenizers.segmentation import MOST_TOKENS
 
-VocabSize = Annotated[int, Field(ge=256, le=65_536)]
+VocabSize = Annotated[int, Field(ge=256, le=MOST_TOKENS)]
 SAMPLES = 64
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from lmlab.core.arrays import code_points
+from lmlab.core.arrays import begins_character, code_points
 from lmlab.core.errors import LabError
 from lmlab.core.protocol import Tokens
 from lmlab.corpus.parts import BLOCK
@@ -25,18 +25,28 @@ _KINDS = np.zeros(0x110000, np.int8)  # by code point, filled in as they are met
 
 
 class Chunks(NamedTuple):
-    data: Tokens  # their UTF-8 bytes, end to end
-    lengths: Tokens
+    """Strings of bytes, end to end. String i is `data[edges[i] : edges[i + 1]]`."""
 
-    def distinct(self) -> tuple["Chunks", Tokens]:
+    data: Tokens
+    edges: Tokens
+
+    def distinct(self) -> tuple["Chunks", pa.Array]:
         """Each chunk once, in order of first appearance, and where each is among those."""
-        buffers = [None, pa.py_buffer(np.append(0, self.lengths.cumsum())), pa.py_buffer(self.data)]
-        coded = pa.Array.from_buffers(pa.large_binary(), len(self.lengths), buffers)
-        coded = coded.dictionary_encode()
-        _, edges, data = coded.dictionary.buffers()
-        edges = np.frombuffer(edges, np.int64, len(coded.dictionary) + 1)
-        index = np.frombuffer(coded.indices.buffers()[1], np.int32, len(coded))
-        return Chunks(np.frombuffer(data, np.uint8, edges[-1]), np.diff(edges)), index
+        coded = self.to_arrow().dictionary_encode()
+        return Chunks.from_arrow(coded.dictionary), coded.indices
+
+    def take(self, order: pa.Array) -> "Chunks":
+        return Chunks.from_arrow(self.to_arrow().take(order))
+
+    def to_arrow(self) -> pa.Array:
+        buffers = [None, pa.py_buffer(self.edges), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self.edges) - 1, buffers)
+
+    @classmethod
+    def from_arrow(cls, strings: pa.Array) -> "Chunks":
+        _, edges, data = strings.buffers()
+        edges = np.frombuffer(edges, np.int64, len(strings) + 1)
+        return cls(np.frombuffer(data, np.uint8, edges[-1]), edges)
 
 
 def _kinds(codes: Tokens) -> Tokens:
@@ -66,13 +76,13 @@ def _starts(codes: Tokens) -> Tokens:
 
 def _chunks(text: str, starts: Tokens) -> Chunks:
     try:
-        data = np.frombuffer(text.encode(), np.uint8)
+        data = text.encode()
     except UnicodeEncodeError as error:
         near = text[error.start : error.start + 40]
         raise LabError(f"the text is not valid Unicode near {near!r}") from None
     if len(data) > len(text):
-        starts = np.flatnonzero(data >> 6 != 0b10)[starts]  # from characters to bytes
-    return Chunks(data, np.diff(starts, append=len(data)))
+        starts = np.flatnonzero(begins_character(data))[starts]  # from characters to bytes
+    return Chunks(np.frombuffer(data, np.uint8), np.append(starts, len(data)))
 
 
 def chunks_of(blocks: Iterable[str]) -> Iterator[Chunks]:

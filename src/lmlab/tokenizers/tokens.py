@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from lmlab.core.arrays import begins_character
 from lmlab.core.files import read_json
 from lmlab.core.folders import TOKENIZERS
 from lmlab.core.protocol import Tokenizer, Tokens
@@ -26,8 +27,9 @@ def decode(tokenizer: Tokenizer, tokens: Iterable[int]) -> str:
 
 
 def characters_per_token(tokenizer: Tokenizer) -> Tokens:
-    """How many characters begin in each token: UTF-8 continuation bytes begin none."""
-    return np.array([sum(byte >> 6 != 0b10 for byte in piece) for piece in tokenizer.pieces])
+    """How many characters begin in each token."""
+    starts = np.cumsum([0, *map(len, tokenizer.pieces[:-1])])
+    return np.add.reduceat(begins_character(b"".join(tokenizer.pieces)), starts, dtype=np.int64)
 
 
 def write_tokens(file: IO[bytes], tokenizer: Tokenizer, primer: int, blocks: Iterable[str]) -> None:

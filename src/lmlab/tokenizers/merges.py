@@ -1,0 +1,70 @@
+"""A list of BPE merges, arranged so that many can be applied at once."""
+
+import numpy as np
+
+from lmlab.core.arrays import find
+from lmlab.core.protocol import Tokens
+from lmlab.tokenizers.chunks import Chunks
+from lmlab.tokenizers.segmentation import MOST_TOKENS, NOTHING, Segmentation
+
+NEVER = 0xFFFF
+SHARED = -1
+
+
+def rounds(merges: list[tuple[int, int]]) -> list[int]:
+    """The first round in which each merge can be made, with the result of going one by one.
+
+    A merge waits only for those that make its two parts, and for earlier ones that could take a
+    part away: `xa` and `by` before `ab`. So hundreds of merges take a few dozen rounds.
+    """
+    made = [0] * 256
+    as_left, as_right = [0] * (256 + len(merges)), [0] * (256 + len(merges))
+    for left, right in merges:
+        made.append(1 + max(made[left], made[right], as_right[left], as_left[right]))
+        as_left[left] = max(as_left[left], made[-1])
+        as_right[right] = max(as_right[right], made[-1])
+    return made[256:]
+
+
+class Merges:
+    def __init__(self, merges: list[tuple[int, int]]) -> None:
+        # By token; the bytes are made from nothing.
+        self.round = np.array([NEVER] * 256 + rounds(merges), np.uint16)
+        self.key = np.array([NOTHING] * 256 + [a * MOST_TOKENS + b for a, b in merges])
+        # A hash table is several times as fast as a search, which only shared slots then need.
+        self.by_key = self.key.argsort()
+        self.sorted_keys = self.key[self.by_key]
+        self.slots = np.zeros(32 << len(self.key).bit_length(), np.int32)
+        slot = self._slot(self.key[256:])
+        self.slots[slot] = tokens = np.arange(256, len(self.key))
+        self.slots[slot[self.slots[slot] != tokens]] = SHARED
+
+    def _slot(self, keys: Tokens) -> Tokens:
+        return (keys * 0x1E3779B97F4A7C15 >> 32) & (len(self.slots) - 1)
+
+    def _token(self, keys: Tokens) -> Tokens:
+        """What each pair merges into, or 0."""
+        token = self.slots[self._slot(keys)].astype(np.int64)
+        shared = np.flatnonzero(token == SHARED)
+        token[shared] = self.by_key[find(self.sorted_keys, keys[shared])[0]]
+        return token * (self.key[token] == keys)
+
+    def apply(self, chunks: Chunks) -> Chunks:
+        """The same chunks as tokens, of two bytes each."""
+        text = Segmentation(chunks)
+        changed: Tokens = np.arange(len(chunks.data))
+        becomes = np.zeros(len(changed), np.int64)  # what each token would make with the next
+        due = np.zeros(len(changed), np.uint16)  # and in which round
+        while True:
+            due[changed] = NEVER
+            places, keys = text.pairs(changed)
+            becomes[places] = offers = self._token(keys)
+            due[places] = self.round[offers]
+            if (now := due.min()) == NEVER:
+                break
+            left = np.flatnonzero(due == now)
+            emptied, changed = text.merge(left, becomes[left])
+            due[emptied] = NEVER
+        kept = np.flatnonzero(text.token != NOTHING)
+        tokens = text.token[kept].astype(np.uint16)
+        return Chunks(tokens.view(np.uint8), 2 * kept.searchsorted(chunks.edges))
