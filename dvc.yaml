@@ -100,9 +100,8 @@ stages:
       cmd: python -m stages.study orders ${key}
       params: ["studies.orders.${key}", runtime]
       deps: ["data/tokenizers/${key}", stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/inference, src/lmlab/scoring, src/lmlab/studies/job.py,
-        src/lmlab/studies/orders.py]
+        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/scoring,
+        src/lmlab/studies/job.py, src/lmlab/studies/orders.py]
       outs: ["data/studies/orders/${key}"]
 
   position:

@@ -17,7 +17,8 @@ from lmlab.corpus.documents import CorpusConfig, pack
 from lmlab.corpus.download import fetch
 from lmlab.corpus.listing import list_files
 from lmlab.corpus.split import SplitConfig
-from lmlab.ngram.smoothing import NgramConfig, smooth
+from lmlab.ngram.counts import count
+from lmlab.ngram.smoothing import smooth
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
@@ -49,8 +50,8 @@ def dictionary_kneser_ney(text, order):
     for _ in range(order):
         of = Counter(counts.values())
         discount, totals, kinds = of[1] / (of[1] + 2 * of[2] or 1), Counter(), Counter()
-        for gram, count in counts.items():
-            totals[gram[:-1]] += count
+        for gram, times in counts.items():
+            totals[gram[:-1]] += times
             kinds[gram[:-1]] += 1
         tables.append((counts, totals, {c: discount * n / totals[c] for c, n in kinds.items()}))
         counts = Counter(gram[1:] for gram in counts)
@@ -58,12 +59,12 @@ def dictionary_kneser_ney(text, order):
 
 
 def ngram():
-    config = NgramConfig(tokenizer="char", smoothing="kneser-ney", order=6)
     for name, text in texts().items():
 
         def ours(text=text):
             tokenizer = CharacterTokenizer(text)
-            return lambda: smooth(encode(tokenizer, text), len(tokenizer.pieces), config)
+            size = len(tokenizer.pieces)
+            return lambda: smooth(*count(encode(tokenizer, text), size, 6), "kneser-ney")
 
         sides = {"lmlab": ours, "dictionaries": lambda t=text: partial(dictionary_kneser_ney, t, 6)}
         show(f"Fitting the 6-gram on {name}, {len(text):,} characters", race(sides, 3))

@@ -8,7 +8,7 @@ from pkgutil import iter_modules
 from lmlab import studies
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.params import Params, Runtime
+from lmlab.core.params import MODEL_BLOCKS, Params, Runtime
 from lmlab.corpus.documents import CorpusConfig
 from lmlab.corpus.split import SplitConfig
 from lmlab.inference.mixing import MixtureConfig, shared_params
@@ -18,7 +18,7 @@ from lmlab.tokenizers.building import TokenizerConfig
 from lmlab.training.settings import network_config
 
 SETTINGS = {"corpus": CorpusConfig, "split": SplitConfig, "runtime": Runtime}
-BLOCKS = ["tokenizers", "ngrams", "networks", "mixtures", "recipes", "sweeps", "comparisons"]
+BLOCKS = ["tokenizers", *MODEL_BLOCKS, "recipes", "sweeps", "comparisons"]
 
 
 def _among(name: str, known: Collection[str], where: str) -> None:
@@ -56,7 +56,7 @@ def validate(params: Params) -> None:
 
 
 def _models(params: Params, tokenizers: list[str]) -> list[str]:
-    defined = [name for block in ("ngrams", "networks", "mixtures") for name in params.names(block)]
+    defined = [name for block in MODEL_BLOCKS for name in params.names(block)]
     if twice := [name for name in defined if defined.count(name) > 1]:
         raise LabError(f"{twice[0]} is defined twice among ngrams, networks and mixtures")
     configs: dict[str, Json] = {}

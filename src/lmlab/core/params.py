@@ -11,6 +11,7 @@ from ruamel.yaml.error import YAMLError
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 
+MODEL_BLOCKS = ("ngrams", "networks", "mixtures")
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 

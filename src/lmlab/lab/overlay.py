@@ -5,7 +5,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-MODEL_BLOCKS = ("ngrams", "networks", "mixtures")
+from lmlab.core.params import MODEL_BLOCKS
 
 
 def _overlay(base: Any, changes: Any) -> None:

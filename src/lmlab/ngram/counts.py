@@ -9,8 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from lmlab.core.arrays import find, run_starts
+from lmlab.core.errors import TextTooShort
 from lmlab.core.protocol import Tokens
 
+Levels = list[tuple[Tokens, Tokens]]
 SMALL = 1 << 25  # so few codes can be ranked with a table in place of a sort
 
 
@@ -73,12 +75,14 @@ class Contexts:
         return np.divmod(digits, self.size)
 
 
-def count(tokens: Tokens, size: int, order: int) -> tuple[Contexts, list[tuple[Tokens, Tokens]]]:
+def count(tokens: Tokens, size: int, order: int) -> tuple[Contexts, Levels]:
     """Sorted keys and counts for orders 1 to `order`.
 
     The top order has plain counts. Each lower one has continuation counts: the number of
     distinct tokens met to the left of the n-gram.
     """
+    if len(tokens) < order:
+        raise TextTooShort(f"{len(tokens)} tokens are too few for order {order}")
     contexts, first = Contexts(size, {}), []
     for length, code in enumerate(contexts.walk(tokens[:-1], order - 1, learn=True)):
         first.append(code[0] * size + tokens[length])

@@ -9,7 +9,7 @@ from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.core.stored import Arrays
 from lmlab.ngram.counts import Contexts
 
-LEAST_LEFT = 1e-25  # so that no probability rounds to 0 in fp32
+TINY = 1e-37  # so that no probability rounds to 0 in fp32
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,15 @@ class Level:
     bounds: Tokens
     token: Tokens
     own: Floats
+
+    def refine(self, log_p: Floats, index: Tokens) -> None:
+        """Turn the distributions after these contexts' suffixes into those after the contexts."""
+        log_p += np.log(self.backoff[index, None])
+        lengths = self.bounds[index + 1] - self.bounds[index]
+        entry = ranges(self.bounds[index], lengths)
+        place = np.repeat(np.arange(0, log_p.size, log_p.shape[1]), lengths) + self.token[entry]
+        flat = log_p.ravel()
+        flat[place] = np.log(np.exp(flat[place]) + self.own[entry] + TINY)
 
 
 @dataclass
@@ -48,10 +57,9 @@ class NgramModel:
         tables = {int(n[6:]): table for n, table in arrays.items() if n.startswith("ranks.")}
         self.contexts = Contexts(len(tokenizer.pieces), tables)
         # The lowest order has one context, so its distribution is worked out once.
-        self.base = np.full(len(tokenizer.pieces), 1 / len(tokenizer.pieces), np.float32)
+        self.base = np.full((1, len(tokenizer.pieces)), -np.log(len(tokenizer.pieces)), np.float32)
         for level in self.levels[:1]:
-            self.base *= level.backoff
-            self.base[level.token] += level.own
+            level.refine(self.base, np.zeros(1, np.int64))
 
     def start(self) -> History:
         return History()
@@ -67,19 +75,20 @@ class NgramModel:
             state.tokens = tokens[:, max(tokens.shape[1] - longest, 0) :]
         codes = self.contexts.walk(tokens[:, -(last + longest) :], longest)
 
-        # From the top order down, each takes its own terms and passes on what is left.
-        rows = np.arange(len(tokens) * last).reshape(-1, last)
-        left, terms = np.ones(rows.size, np.float32), []
-        for level, code in reversed(list(zip(self.levels, codes, strict=False))[1:]):
+        # From the lowest order up, each distinct context refines the distribution of its suffix.
+        log_p = np.empty((1 + longest * len(tokens) * last, size), np.float32)
+        log_p[0], used = self.base, 1
+        rows = np.zeros((len(tokens), last), np.int64)  # of `log_p`, for each prediction
+        for level, code in list(zip(self.levels, codes, strict=False))[1:]:
             code = code[:, -last:]
-            index, known = find(level.context, code.ravel())
-            row, index = rows[:, -code.shape[1] :].ravel()[known], index[known]
-            lengths = level.bounds[index + 1] - level.bounds[index]
-            entry = ranges(level.bounds[index], lengths)
-            place = np.repeat(row * size, lengths) + level.token[entry]
-            terms.append((place, np.repeat(left[row], lengths) * level.own[entry]))
-            left[row] *= level.backoff[index]
-        p = np.outer(np.maximum(left, LEAST_LEFT), self.base).ravel()
-        for place, own in terms:
-            p[place] += own
-        return np.log(p, out=p).reshape(-1, last, size)
+            row = rows[:, -code.shape[1] :]
+            distinct, which = np.unique(code, return_inverse=True)
+            index, known = find(level.context, distinct)
+            suffix = np.empty(len(distinct), np.int64)
+            suffix[which] = row
+            new = log_p[used : used + known.sum()]
+            log_p[:used].take(suffix[known], 0, out=new, mode="clip")  # the default copies twice
+            level.refine(new, index[known])
+            np.copyto(row, (used - 1 + known.cumsum())[which], where=known[which])
+            used += len(new)
+        return log_p[rows]

@@ -10,18 +10,18 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from lmlab.core.arrays import run_starts
-from lmlab.core.errors import TextTooShort
 from lmlab.core.files import Json
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
 from lmlab.core.stored import Arrays, Stored
 from lmlab.corpus.parts import HoldOut, Seen
-from lmlab.ngram.counts import count
+from lmlab.ngram.counts import Contexts, Levels, count
 from lmlab.tokenizers.tokens import Dataset
 
 Order = Annotated[int, Field(ge=1, le=32)]
 Smoothing = Literal["uniform", "add-one", "kneser-ney", "modified-kneser-ney"]
 FALLBACK = (0.5, 1.0, 1.5)
+MOST_COUNTED = 20_000_000
 
 
 class NgramConfig(Config):
@@ -29,7 +29,7 @@ class NgramConfig(Config):
     smoothing: Smoothing
     order: Order = 1
     hold_out: HoldOut = 0.0
-    max_tokens: PositiveInt = 20_000_000  # of a longer training text, the last are counted
+    max_tokens: PositiveInt = MOST_COUNTED  # of a longer training text, the last are counted
 
     @model_validator(mode="after")
     def _has_orders(self) -> Self:
@@ -51,23 +51,20 @@ def discounts(counts: Tokens, modified: bool) -> tuple[list[float], bool]:
     return list(FALLBACK), True
 
 
-def smooth(tokens: Tokens, size: int, config: NgramConfig) -> tuple[Arrays, Json]:
+def smooth(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> tuple[Arrays, Json]:
     """The tables of an `NgramModel`, and the discounts that went into them."""
     arrays: Arrays = {}
     notes: Json = {"discounts": {"once": [], "twice": [], "more": []}, "fallback_orders": []}
-    if config.smoothing == "uniform":
+    if smoothing == "uniform":
         return arrays, notes
-    if len(tokens) < config.order:
-        raise TextTooShort(f"{len(tokens)} tokens are too few for order {config.order}")
-    contexts, levels = count(tokens, size, config.order)
     for order, (keys, counts) in enumerate(levels, 1):
-        context, token = np.divmod(keys, size)
+        context, token = np.divmod(keys, contexts.size)
         starts = run_starts(context)
         total = np.add.reduceat(counts, starts)
-        if config.smoothing == "add-one":
-            own, total = counts, total + size
+        if smoothing == "add-one":
+            own, total = counts, total + contexts.size
         else:
-            taken, fell_back = discounts(counts, config.smoothing == "modified-kneser-ney")
+            taken, fell_back = discounts(counts, smoothing == "modified-kneser-ney")
             own = counts - np.array(taken)[np.minimum(counts, 3) - 1]
             for by_order, discount in zip(notes["discounts"].values(), taken, strict=True):
                 by_order.append(discount)
@@ -85,7 +82,8 @@ def smooth(tokens: Tokens, size: int, config: NgramConfig) -> tuple[Arrays, Json
 
 def fit(data: Dataset, config: NgramConfig) -> Stored:
     tokens = Seen(data.train, config.hold_out).last(config.max_tokens)
-    arrays, notes = smooth(tokens, len(data.tokenizer.pieces), config)
+    counted = count(tokens, len(data.tokenizer.pieces), config.order)
+    arrays, notes = smooth(*counted, config.smoothing)
     stored = sum(len(array) for name, array in arrays.items() if name.endswith(("own", "backoff")))
     size = {"parameters": stored, "active": stored, "tokens": len(tokens), "flops": 0}
     about = {"kind": "ngram", "primer": data.primer, "params": config.model_dump(), "size": size}

@@ -4,8 +4,9 @@ from pydantic import PositiveInt
 
 from lmlab.core.files import Json
 from lmlab.core.params import Config
-from lmlab.inference.loading import build
-from lmlab.ngram.smoothing import NgramConfig, Order, Smoothing, fit
+from lmlab.ngram.counts import Contexts, Levels, count
+from lmlab.ngram.model import NgramModel
+from lmlab.ngram.smoothing import MOST_COUNTED, Order, Smoothing, smooth
 from lmlab.scoring.tables import token_rows, total
 from lmlab.scoring.windows import sliding
 from lmlab.studies.job import Job
@@ -21,16 +22,16 @@ class Settings(Config):
 
 def measure(job: Job, settings: Settings) -> Json:
     data = Dataset.open(job.name)
-    valid = data.valid[: settings.max_tokens]
+    tokenizer, valid = data.tokenizer, data.valid[: settings.max_tokens]
 
-    def bpc(smoothing: Smoothing, order: int) -> float:
-        config = NgramConfig(tokenizer=job.name, smoothing=smoothing, order=order)
-        model = build(fit(data, config), job.runtime)
-        return total(data.tokenizer, token_rows(data.tokenizer, sliding(model, valid), valid)).bpc
+    def bpc(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> float:
+        model = NgramModel(smooth(contexts, levels, smoothing)[0], tokenizer, data.primer)
+        return total(tokenizer, token_rows(tokenizer, sliding(model, valid), valid)).bpc
 
-    orders = range(1, settings.highest + 1)
-    return {
-        "plain": {str(order): bpc("kneser-ney", order) for order in orders},
-        "modified": {str(order): bpc("modified-kneser-ney", order) for order in orders},
-        "share_scored": len(valid) / len(data.valid),
-    }
+    plain, modified = {}, {}
+    for order in range(1, settings.highest + 1):
+        counted = count(data.train[-MOST_COUNTED:], len(tokenizer.pieces), order)
+        plain[str(order)] = bpc(*counted, "kneser-ney")
+        modified[str(order)] = bpc(*counted, "modified-kneser-ney")
+        del counted  # it may take gigabytes
+    return {"plain": plain, "modified": modified, "share_scored": len(valid) / len(data.valid)}
