@@ -58,6 +58,6 @@ class NetworkModel:
     def predict(
         self, tokens: Tokens, state: Cache | None = None, last: int | None = None
     ) -> Floats:
-        with torch.inference_mode(), _quick_start(tokens.size < 8):
+        with torch.inference_mode(), _quick_start(tokens.size < 64):
             inputs = torch.from_numpy(tokens.astype(np.int64)).to(self.device)
             return self.net(inputs, state, last).log_probs.cpu().numpy()
