@@ -215,7 +215,8 @@ stages:
     cmd: python -m stages.results
     params: [params.yaml: ]
     deps: [data, stages/__init__.py, stages/results.py, src/lmlab/core, src/lmlab/corpus/parts.py,
-      src/lmlab/analysis, src/lmlab/reporting/results.py, src/lmlab/reporting/findings.py]
+      src/lmlab/tokenizers/chunks.py, src/lmlab/analysis, src/lmlab/reporting/results.py,
+      src/lmlab/reporting/findings.py]
     metrics:
       - reports/metrics.json: {cache: false}
     outs:

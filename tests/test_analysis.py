@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lmlab.analysis import calibration, comparison, position, routing, scaling, words
 
@@ -113,20 +115,14 @@ def test_exact_match():
 
 def test_words():
     known = words.known_words("a Zed, a Zed", ["Zed", "s a"])
-    assert words.character_kinds("a Zed, a Zed", known).tolist() == [
-        0,
-        1,
-        1,
-        1,
-        1,
-        3,
-        0,
-        0,
-        2,
-        2,
-        2,
-        2,
-    ]
+    assert "".join(map(str, words.character_kinds("a Zed, a Zed", known))) == "011113002222"
     assert words.real_share("a Zed", known) == 0.5
     assert words.WORD.findall("他说ok了 café") == ["他", "说", "ok", "了", "café"]
     assert (words.repetition("abcdefghijklmnop"), words.repetition("a" * 21)) == (0, 0.9)
+
+
+@given(st.lists(st.text("ab 1.\n\0e\u0301中〇ก\u0e31", max_size=30), min_size=1, max_size=4))
+def test_known_words_are_those_of_the_unbroken_text(texts):
+    text, *blocks = texts
+    shared = set(words.WORD.findall(text)) & set(words.WORD.findall("".join(blocks)))
+    assert words.known_words(text, blocks) == shared

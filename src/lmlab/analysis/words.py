@@ -1,12 +1,12 @@
 """Measures of text in terms of its words."""
 
 from collections.abc import Iterable
-from itertools import chain
 
 import numpy as np
 import regex
 
 from lmlab.core.protocol import Tokens
+from lmlab.tokenizers.chunks import chunks_of
 
 # In scripts that leave no spaces, each character counts as a word.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -17,11 +17,10 @@ KINDS = ("known words", "new words, first use", "new words, repeated", "between 
 
 def known_words(text: str, training: Iterable[str]) -> set[str]:
     """The words of `text` that the training text, given in blocks, has too."""
-    wanted, known, unfinished = set(WORD.findall(text)), set(), ""
-    for block in chain(training, " "):
-        words = WORD.findall(unfinished + block, concurrent=False)
-        unfinished = words.pop() if words and block.endswith(words[-1][-len(block) :]) else ""
-        known |= wanted.intersection(words)
+    wanted, known = set(WORD.findall(text)), set()
+    for chunks in chunks_of(training):  # no word crosses a chunk's end, and most chunks repeat
+        distinct = b" ".join(chunks.distinct()[0].to_arrow().to_pylist()).decode()
+        known |= wanted.intersection(WORD.findall(distinct, concurrent=False))
     return known
 
 
