@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from contextlib import chdir
-from graphlib import TopologicalSorter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +17,7 @@ from lmlab import api
 from lmlab.core.params import read_yaml
 from lmlab.lab.catalogue import PARAMS
 from lmlab.lab.overlay import write_params
-from lmlab.lab.status import open_repo
+from lmlab.lab.status import in_order, open_repo
 
 LATIN, HAN = [*"abcdefghijklmnopqrstuvwxyz"], [chr(0x4E00 + n) for n in range(5000)]
 # Megabytes, the alphabet, the mean length of a word, and what parts words.
@@ -71,8 +70,7 @@ def _make_lab(text):
 
 def _stages():
     with open_repo() as repo:
-        order = TopologicalSorter(repo.index.graph.adj).static_order()
-        return {stage.name: stage.cmd.split()[2:] for stage in order}
+        return {stage.name: stage.cmd.split()[2:] for stage in in_order(repo)}
 
 
 def scale():

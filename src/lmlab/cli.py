@@ -153,7 +153,7 @@ def parser() -> Parser:
     add("-j", "--jobs", type=int, help="stages at once (default: cores / runtime.threads)")
 
     add = command(check)
-    add("--partial", action="store_true", help="check data/ for the stages that have run")
+    add("--partial", action="store_true", help="check data/ for the stages that are up to date")
 
     add = command(status)
     add("--clean", action="store_true", help="first delete what was left behind")

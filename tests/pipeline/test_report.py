@@ -3,7 +3,6 @@
 import html
 import re
 import sys
-from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from markdown_it import MarkdownIt
 from lmlab import api
 from lmlab.core.files import read_json
 from lmlab.core.params import Params
-from lmlab.lab.status import open_repo
+from lmlab.lab.status import in_order, open_repo
 from lmlab.reporting import markdown
 
 AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp; {{ d }} ${e}\n"
@@ -25,8 +24,7 @@ def run_every_stage(monkeypatch, lab):
     monkeypatch.chdir(lab)
     monkeypatch.setattr(sys, "path", [str(tiny.ROOT), *sys.path])
     with open_repo() as repo:
-        order = TopologicalSorter(repo.index.graph.adj).static_order()
-        commands = [stage.cmd.split()[2:] for stage in order if stage.name != "validate"]
+        commands = [stage.cmd.split()[2:] for stage in in_order(repo) if stage.name != "validate"]
     for script, *arguments in commands:
         import_module(script).main(Params(), *arguments)
     return Path("reports/README.md").read_text("utf-8")
@@ -69,7 +67,6 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
         )
         assert api.load(name).decode([results["models"][name]["primer"]]) == "\0"
     assert {verdict.outcome for verdict in api.check()} == {"holds", "not applicable"}
-    assert len(api.check(partial=True)) < len(api.check())
 
 
 def test_users_text_stays_text_in_markdown():

@@ -1,5 +1,7 @@
 """What DVC reruns, and what it does not."""
 
+import json
+
 import labs
 import pytest
 
@@ -101,7 +103,7 @@ def test_scores_of_different_texts_are_not_compared(lab):
     labs.set_params(lab, split={"train_share": 0.8})
     labs.run(lab, "dvc repro score@kn6")
     assert "different texts" in labs.run(lab, "lmlab compare kn6@HEAD kn6", fails=True)
-    assert "earlier text" in labs.run(lab, "lmlab check --partial", fails=True)
+    assert "earlier text" in labs.run(lab, "dvc repro --single-item results", fails=True)
     assert "nowhere" in labs.run(lab, "lmlab compare kn6@nowhere kn6", fails=True)
 
 
@@ -126,3 +128,15 @@ def test_a_partial_check_waits_for_every_seed_but_not_for_seeds_that_are_gone(la
     labs.set_params(lab, models=models, networks={"dense-1": labs.DEFAULT["networks"]["dense-1"]})
     assert "no claim is about" in labs.run(lab, "lmlab check --partial", fails=True)
     assert "1 hold" in labs.run(lab, "dvc repro --quiet score@dense-1 && lmlab check --partial")
+
+
+def test_a_partial_check_leaves_out_results_of_other_params_or_an_earlier_text(lab):
+    metrics = ["models.kn6.bpc", "models.dense.bpc", "studies.extension.dense.trained"]
+    claims = [{"name": metric, "source": "test", "metric": metric, "min": 0} for metric in metrics]
+    (lab / "claims.yaml").write_text(json.dumps({"claims": claims}))
+    assert "3 hold" in labs.run(lab, "lmlab check --partial")
+    labs.set_params(lab, networks={"dense": {"train": {"seed": 5}}})
+    assert "1 hold" in labs.run(lab, "lmlab check --partial")
+    labs.append(next((lab / "text").glob("*.txt")))
+    assert "up to date" in labs.run(lab, "lmlab check --partial", fails=True)
+    assert "1 hold" in labs.run(lab, "dvc repro --quiet score@kn6 && lmlab check --partial")

@@ -11,17 +11,18 @@ STAGE_KEYS = {"corpus": 1, "studies": 3}
 
 
 def check(partial: bool = False) -> list[Verdict]:
-    """With `partial`, read the outputs under data/, and leave out claims of stages not yet run."""
+    """With `partial`, read the outputs under data/, for the stages that are up to date."""
     if not partial:
         return claims.check(claims.reported())
-    # Imported late, for pandas.
+    # Imported late, for pandas and DVC.
     from lmlab.analysis.comparison import seed_groups
+    from lmlab.lab.status import current_outputs
     from lmlab.reporting.results import gather
 
-    params = Params()
-    if not SPLITS.exists():
-        raise LabError("no stage has run; run `dvc repro`")
-    results = gather(params, finished_only=True)
+    params, current = Params(), current_outputs()
+    if SPLITS not in current:
+        raise LabError("no stage's results are up to date; run `dvc repro`")
+    results = gather(params, only=current)
     seeds = seed_groups(params.tree.get("networks") or {})
 
     def has_run(path: str) -> bool:
@@ -32,5 +33,5 @@ def check(partial: bool = False) -> list[Verdict]:
 
     verdicts = [v for v in claims.check(results) if all(map(has_run, v.claim.paths))]
     if not verdicts:
-        raise LabError("no claim is about a stage that has run")
+        raise LabError("no claim is about a stage that is up to date")
     return verdicts

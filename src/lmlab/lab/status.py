@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,11 @@ def open_repo() -> Iterator[Any]:
         reason = " ".join(f"{error} {error.__cause__ or ''}".split())
         hint = "; delete a heading that has no entries left" * ("cannot redefine" in reason)
         raise LabError(reason + hint) from None
+
+
+def in_order(repo: Any) -> list[Any]:
+    """The stages, each after those that it needs."""
+    return list(TopologicalSorter(repo.index.graph.adj).static_order())
 
 
 def _is_stale(stage: Any, upstream: list[Any]) -> bool:
@@ -59,6 +65,19 @@ def problems() -> list[str]:
         entries, paths = _leftovers(stages)
     left = [*(f"{name} in {LOCK}" for name in entries), *paths]
     return stale + [f"left behind: {each}" for each in left]
+
+
+def current_outputs() -> set[Path]:
+    """The outputs that are here, of stages that are up to date along with all that they need."""
+    with open_repo() as repo, repo.lock:
+        current: set[Any] = set()
+        for stage in in_order(repo):
+            upstream = list(repo.index.graph[stage])
+            if current.issuperset(upstream) and not _is_stale(stage, upstream):
+                current.add(stage)
+    return {
+        path for stage in current for out in stage.outs if (path := Path(out.def_path)).exists()
+    }
 
 
 def clean() -> None:

@@ -16,11 +16,11 @@ from lmlab.core.params import Params
 from lmlab.reporting.findings import compare_models, describe_sweep, judge_extensions
 
 
-def gather(params: Params, finished_only: bool = False) -> Json:
-    """Everything that params.yaml asks for; folders that it does not name are ignored."""
+def gather(params: Params, only: set[Path] | None = None) -> Json:
+    """Everything that params.yaml asks for, or of that `only` what is in these folders."""
 
     def summaries(names: list[str], parent: Path) -> Json:
-        present = (name for name in names if not finished_only or (parent / name).exists())
+        present = (name for name in names if only is None or parent / name in only)
         return {name: read_json(parent / name / "summary.json") for name in present}
 
     corpus = read_json(SPLITS / "summary.json")
