@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import time
+from contextlib import suppress
 
 import labs
 import numpy as np
@@ -47,6 +48,15 @@ def started_training(lab, command):
     return process
 
 
+def imports_torch(process, module):
+    """Whether a descendant that runs this module has begun on its slow imports."""
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if module in child.cmdline() and any("libtorch" in m.path for m in child.memory_maps()):
+                return True
+    return False
+
+
 def is_alive(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE
@@ -79,16 +89,21 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(lab, unbroken, command, ho
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 @pytest.mark.parametrize(
-    ("command", "shell", "processes"),
+    ("command", "shell", "processes", "phase"),
     [
-        ("lmlab repro -j 1", "bash", 1),
-        ("lmlab repro -j 2", "", 1),  # DVC then takes /bin/sh, as in containers and under cron
-        ("dvc repro", "", 2),
+        ("lmlab repro -j 1", "bash", 1, "stages.train"),
+        ("lmlab repro -j 2", "", 1, "training"),  # DVC then takes /bin/sh, as in containers
+        ("dvc repro", "", 1, "stages.train"),
+        ("dvc repro", "", 2, "torch.distributed.run"),
     ],
 )
-def test_no_stage_outlives_a_killed_run(lab, command, shell, processes):
+def test_no_stage_outlives_a_killed_run(lab, command, shell, processes, phase):
     labs.set_params(lab, networks={"moe": {"train": {"steps": 100_000, "processes": processes}}})
-    process = started_training(lab, f"SHELL={shell} exec {command} train@moe")
+    command = f"SHELL={shell} exec {command} train@moe"
+    process = started_training(lab, command) if phase == "training" else labs.start(lab, command)
+    while phase != "training" and not imports_torch(process, phase):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.01)
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     deadline = time.monotonic() + 60
@@ -97,7 +112,16 @@ def test_no_stage_outlives_a_killed_run(lab, command, shell, processes):
     survivors = list(filter(is_alive, children))
     for survivor in survivors:
         survivor.kill()
-    assert len(children) > 1 and not survivors
+    assert children and not survivors
+
+
+def test_a_partial_check_works_during_a_run(lab):
+    labs.set_params(lab, networks={"moe": {"train": {"steps": 100_000}}})
+    process = started_training(lab, "dvc repro score@kn6 && exec dvc repro score@moe")
+    try:
+        assert "1 hold" in labs.run(lab, "lmlab check --partial") and process.poll() is None
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

@@ -135,6 +135,8 @@ def test_a_partial_check_leaves_out_results_of_other_params_or_an_earlier_text(l
     claims = [{"name": metric, "source": "test", "metric": metric, "min": 0} for metric in metrics]
     (lab / "claims.yaml").write_text(json.dumps({"claims": claims}))
     assert "3 hold" in labs.run(lab, "lmlab check --partial")
+    assert "1 hold" in labs.run(lab, "mv data/training/dense away && lmlab check --partial")
+    assert "3 hold" in labs.run(lab, "mv away data/training/dense && lmlab check --partial")
     labs.set_params(lab, networks={"dense": {"train": {"seed": 5}}})
     assert "1 hold" in labs.run(lab, "lmlab check --partial")
     labs.append(next((lab / "text").glob("*.txt")))

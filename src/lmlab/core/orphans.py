@@ -6,7 +6,6 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from itertools import takewhile
 from threading import Thread
 
 import psutil
@@ -18,20 +17,30 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(on_parent_death, signal.SIGKILL)
 
 
-def die_with_dvc() -> None:
-    """DVC starts a stage through a shell. Bash then becomes the stage, but dash stays between."""
-    between = list(takewhile(_runs_a_stage, psutil.Process().parents()))
-    if between:
-        shell = between[-1]
-        Thread(target=_watch, args=(shell, shell.ppid()), daemon=True).start()
+def die_with_launcher() -> None:
+    """End this stage when the DVC or the torchrun that started it is gone."""
+    if os.environ.keys() & {"DVC_STAGE", "TORCHELASTIC_RUN_ID"}:
+        die_with_parent()
+    if stage := os.environ.get("DVC_STAGE"):
+        # DVC need not be the parent: dash, unlike bash, stays in between, and so does torchrun.
+        # Its number is handed down, since it may be gone before torchrun's processes start.
+        dvc = int(os.environ.setdefault("LMLAB_DVC_PID", str(_launcher_of(stage))))
+        if dvc != os.getppid():
+            Thread(target=_watch, args=(dvc,), daemon=True).start()
 
 
-def _runs_a_stage(process: psutil.Process) -> bool:
-    return "DVC_STAGE" in (process.as_dict(["environ"])["environ"] or {})
+def _launcher_of(stage: str) -> int:
+    """The nearest ancestor that is not itself a part of the stage."""
+    for process in psutil.Process().parents():
+        if (process.as_dict(["environ"])["environ"] or {}).get("DVC_STAGE") != stage:
+            return process.pid
+    return os.getppid()
 
 
-def _watch(shell: psutil.Process, dvc: int) -> None:
+def _watch(ancestor: int) -> None:
     with suppress(psutil.NoSuchProcess):
-        while shell.ppid() == dvc:  # an orphan gets a new parent
-            time.sleep(0.1)
+        while any(process.pid == ancestor for process in psutil.Process().parents()):
+            time.sleep(0.25)
+    with suppress(OSError):  # whoever read this may be gone too
+        os.write(2, b"error: the DVC that started this stage has ended\n")
     os._exit(1)

@@ -1,16 +1,14 @@
 """What every stage script does around its own work."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from lmlab.core.errors import LabError, plain_errors
-from lmlab.core.orphans import die_with_dvc, die_with_parent
 from lmlab.core.params import Params
 
-# `stages` imports this module first, so this is the code as the stage then imports it.
+# `stages` imports this module before a stage's own, so this is the code as the stage imports it.
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FOLDERS = _PACKAGE, _PACKAGE.parents[1] / "stages"
 _SOURCE = {file: file.read_bytes() for folder in _FOLDERS for file in folder.rglob("*.py")}
@@ -47,9 +45,6 @@ def watching(list_files: Callable[[], list[Path]]) -> Iterator[None]:
 
 def run(main: Callable[..., None]) -> None:
     """Call `main(params, *arguments)`, and fail if its params or code changed meanwhile."""
-    if os.environ.keys() & {"DVC_ROOT", "TORCHELASTIC_RUN_ID"}:
-        die_with_parent()
-        die_with_dvc()
     with plain_errors():
         params = Params()
         main(params, *sys.argv[1:])

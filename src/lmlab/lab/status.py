@@ -68,16 +68,15 @@ def problems() -> list[str]:
 
 
 def current_outputs() -> set[Path]:
-    """The outputs that are here, of stages that are up to date along with all that they need."""
-    with open_repo() as repo, repo.lock:
-        current: set[Any] = set()
+    """The outputs of the stages that are up to date, along with all that they need."""
+    current: set[Any] = set()
+    with open_repo() as repo:  # with no lock, so as not to be in the way of a run
         for stage in in_order(repo):
-            upstream = list(repo.index.graph[stage])
-            if current.issuperset(upstream) and not _is_stale(stage, upstream):
-                current.add(stage)
-    return {
-        path for stage in current for out in stage.outs if (path := Path(out.def_path)).exists()
-    }
+            if current.issuperset(repo.index.graph[stage]) and not stage.changed_stage():
+                watched = stage.outs if stage.frozen else (*stage.deps, *stage.outs)
+                if not any(each.status() for each in watched):
+                    current.add(stage)
+    return {Path(out.def_path) for stage in current for out in stage.outs}
 
 
 def clean() -> None:

@@ -9,7 +9,7 @@ from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.core.stored import Arrays
 from lmlab.ngram.counts import Contexts
 
-TINY = 1e-37  # so that no probability rounds to 0 in fp32
+TINY = 1e-37  # keeps a log finite where a discount took the whole count
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Level:
         lengths = self.bounds[index + 1] - self.bounds[index]
         entry = ranges(self.bounds[index], lengths)
         place = np.repeat(np.arange(0, log_p.size, log_p.shape[1]), lengths) + self.token[entry]
-        flat = log_p.ravel()
+        flat = log_p.ravel()  # a view: the rows are contiguous
         flat[place] = np.log(np.exp(flat[place]) + self.own[entry] + TINY)
 
 

@@ -17,7 +17,7 @@ from lmlab.reporting.findings import compare_models, describe_sweep, judge_exten
 
 
 def gather(params: Params, only: set[Path] | None = None) -> Json:
-    """Everything that params.yaml asks for, or of that `only` what is in these folders."""
+    """Everything that params.yaml asks for. Given `only`, other folders are left out."""
 
     def summaries(names: list[str], parent: Path) -> Json:
         present = (name for name in names if only is None or parent / name in only)

@@ -13,7 +13,7 @@ from lmlab.tokenizers.segmentation import MOST_TOKENS, Segmentation
 
 NO_PAIR = 0
 ONCE = 1 << 32  # what one occurrence adds to a pair's score; above any place
-SHORTLIST = 16
+SHORTLIST = 16  # pairs looked at in a round, of which about half are merged
 
 
 class Pairs:
@@ -35,7 +35,7 @@ class Pairs:
     def _add(self, places: Tokens) -> None:
         """Number and count the pairs that start at `places`, none of which was met before."""
         places, keys = self.text.pairs(places)
-        by_key = np.sort(keys << 32 | places)
+        by_key = np.sort(keys << 32 | places)  # one plain sort: by key, then by place
         places, starts = by_key & 0xFFFFFFFF, run_starts(by_key >> 32)
         new, used = self.numbered + np.arange(len(starts)), self.edges[self.numbered]
         self.numbered += len(new)
@@ -86,7 +86,8 @@ def _independent(pairs: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     """The pairs, up to one whose rank the merging of those before it could change.
 
     Merging `ab` touches only pairs like `xa` and `by`, and the new pairs that it makes of them
-    rank no higher than they did. But `aa` is such a pair itself, so nothing follows it.
+    rank no higher than they did. But merging `aa` makes new pairs of its own occurrences, which
+    may rank next.
     """
     lefts, rights = set(), set()
     for left, right in pairs:

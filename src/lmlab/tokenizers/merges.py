@@ -7,8 +7,8 @@ from lmlab.core.protocol import Tokens
 from lmlab.tokenizers.chunks import Chunks
 from lmlab.tokenizers.segmentation import MOST_TOKENS, NOTHING, Segmentation
 
-NEVER = 0xFFFF
-SHARED = -1
+NEVER = 0xFFFF  # later than any round
+SHARED = -1  # in a slot that several keys hash to
 
 
 def rounds(merges: list[tuple[int, int]]) -> list[int]:
@@ -17,6 +17,7 @@ def rounds(merges: list[tuple[int, int]]) -> list[int]:
     A merge waits only for those that make its two parts, and for earlier ones that could take a
     part away: `xa` and `by` before `ab`. So hundreds of merges take a few dozen rounds.
     """
+    # For each token: the round that makes it, and the last so far to use it on either side.
     made = [0] * 256
     as_left, as_right = [0] * (256 + len(merges)), [0] * (256 + len(merges))
     for left, right in merges:
@@ -40,6 +41,7 @@ class Merges:
         self.slots[slot[self.slots[slot] != tokens]] = SHARED
 
     def _slot(self, keys: Tokens) -> Tokens:
+        """Multiplying by a large odd number mixes a key's bits."""
         return (keys * 0x1E3779B97F4A7C15 >> 32) & (len(self.slots) - 1)
 
     def _token(self, keys: Tokens) -> Tokens:

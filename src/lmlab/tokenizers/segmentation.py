@@ -24,7 +24,10 @@ class Segmentation:
         return places, self.token[places] * MOST_TOKENS + self.token[self.after[places]]
 
     def merge(self, left: Tokens, new_tokens: Tokens) -> tuple[Tokens, Tokens]:
-        """Merge the pairs at `left`. Gives the places emptied, and those whose pair has changed."""
+        """Merge the pairs at `left`. Gives the places emptied, and those whose pair has changed.
+
+        Pairs that overlap must follow each other in `left`, as they do in the text.
+        """
         if (overlaps := self.after[left[:-1]] == left[1:]).any():
             # Of the three pairs in `aaaa`, the first and the third are merged.
             index = np.arange(len(left))
