@@ -12,6 +12,7 @@ import tiktoken
 import tokenizers
 
 from benchmarks.harness import race, show
+from benchmarks.scale import TEXTS, invent
 from lmlab.core.params import Params
 from lmlab.corpus.documents import CorpusConfig, pack
 from lmlab.corpus.download import fetch
@@ -107,8 +108,14 @@ def _encoding(text):
     }
 
 
+def _unspaced():
+    with TemporaryDirectory() as folder:
+        invent(Path(folder, "text"), 3, *TEXTS["100 MB Han"][1:])
+        return Path(folder, "text").read_text("utf-8")
+
+
 def bpe():
-    for name, text in texts().items():
+    for name, text in (texts() | {"made-up Han": _unspaced()}).items():
         about = f"{name}, {len(text):,} characters"
         show(f"Training {VOCAB:,} BPE tokens on {about}", race(_training(text), 3))
         show(f"Encoding {about}", race(_encoding(text), 3))

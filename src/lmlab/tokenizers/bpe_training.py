@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pyarrow as pa
 
 from lmlab.core.arrays import ranges, run_starts
 from lmlab.core.protocol import Tokens
@@ -102,12 +101,11 @@ def _independent(pairs: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
 
 def _tally(blocks: Iterable[str]) -> tuple[Chunks, Tokens]:
     """The distinct chunks and how often each occurs: block by block, then over the blocks."""
-    empty = np.zeros(0, np.int64)
-    parts, counts = [Chunks(empty, np.zeros(1, np.int64)).to_arrow()], [empty]
+    parts, counts = [], [np.zeros(0, np.int64)]  # the text may be empty
     for distinct, index in map(Chunks.distinct, chunks_of(blocks)):
-        parts.append(distinct.to_arrow())
+        parts.append(distinct)
         counts.append(np.bincount(np.from_dlpack(index)))
-    distinct, index = Chunks.from_arrow(pa.concat_arrays(parts)).distinct()
+    distinct, index = Chunks.join(parts).distinct()
     return distinct, np.bincount(np.from_dlpack(index), np.concatenate(counts)).astype(np.int64)
 
 

@@ -1,6 +1,7 @@
 """Cutting text into the chunks that no BPE merge crosses."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,18 @@ class Chunks(NamedTuple):
 
     def take(self, order: pa.Array) -> "Chunks":
         return Chunks.from_arrow(self.to_arrow().take(order))
+
+    def slices(self, size: int) -> Iterator["Chunks"]:
+        """Whole chunks, about `size` bytes at a time."""
+        cuts = self.edges.searchsorted([*range(0, len(self.data), size), len(self.data)])
+        for first, last in pairwise(dict.fromkeys(cuts.tolist())):
+            edges = self.edges[first : last + 1]
+            yield Chunks(self.data[edges[0] : edges[-1]], edges - edges[0])
+
+    @classmethod
+    def join(cls, parts: Iterable["Chunks"]) -> "Chunks":
+        empty = cls(np.zeros(0, np.uint8), np.zeros(1, np.int64))
+        return cls.from_arrow(pa.concat_arrays([part.to_arrow() for part in (empty, *parts)]))
 
     def to_arrow(self) -> pa.Array:
         buffers = [None, pa.py_buffer(self.edges), pa.py_buffer(self.data)]

@@ -7,6 +7,7 @@ from lmlab.core.protocol import Tokens
 from lmlab.tokenizers.chunks import Chunks
 from lmlab.tokenizers.segmentation import MOST_TOKENS, NOTHING, Segmentation
 
+AT_ONCE = 1 << 17  # bytes, so that the arrays stay in the processor's cache
 NEVER = 0xFFFF  # later than any round
 SHARED = -1  # in a slot that several keys hash to
 
@@ -53,6 +54,9 @@ class Merges:
 
     def apply(self, chunks: Chunks) -> Chunks:
         """The same chunks as tokens, of two bytes each."""
+        return Chunks.join(map(self._apply, chunks.slices(AT_ONCE)))
+
+    def _apply(self, chunks: Chunks) -> Chunks:
         text = Segmentation(chunks)
         changed: Tokens = np.arange(len(chunks.data))
         becomes = np.zeros(len(changed), np.int64)  # what each token would make with the next
