@@ -21,14 +21,18 @@ class NoSuchPosition(LabError):
 
 
 @contextmanager
-def _quick_start(wanted: bool) -> Iterator[None]:
-    """Do without oneDNN, which takes longer to set up than a few tokens take to compute."""
-    enabled = torch._C._get_mkldnn_enabled()
-    torch._C._set_mkldnn_enabled(enabled and not wanted)
+def _quick_start(tokens: int, numbers_per_token: int) -> Iterator[None]:
+    """Do without oneDNN, and without threads, where they take longer to start than they save."""
+    enabled, threads = torch._C._get_mkldnn_enabled(), torch.get_num_threads()
+    torch._C._set_mkldnn_enabled(enabled and tokens >= 64)
+    if alone := tokens * numbers_per_token < 1 << 21:
+        torch.set_num_threads(1)
     try:
         yield
     finally:
         torch._C._set_mkldnn_enabled(enabled)
+        if alone:
+            torch.set_num_threads(threads)
 
 
 class NetworkModel:
@@ -48,6 +52,9 @@ class NetworkModel:
         self.net.load_state_dict({name: torch.from_numpy(a) for name, a in stored.arrays.items()})
         self.device = prepare(runtime)
         self.net.to(self.device).eval()
+        weights = sum(p.numel() for p in self.net.body.parameters())
+        head = longer.hidden_size * len(tokenizer.pieces)
+        self.numbers_per_token = weights + head + longer.cache_numbers()  # about how many it reads
         # Torch finds these only after a failed lookup, which is a seventh of a token's time.
         for module in self.net.modules():
             vars(module).update(module._parameters | module._modules)
@@ -58,6 +65,6 @@ class NetworkModel:
     def predict(
         self, tokens: Tokens, state: Cache | None = None, last: int | None = None
     ) -> Floats:
-        with torch.inference_mode(), _quick_start(tokens.size < 64):
+        with torch.inference_mode(), _quick_start(tokens.size, self.numbers_per_token):
             inputs = torch.from_numpy(tokens.astype(np.int64)).to(self.device)
             return self.net(inputs, state, last).log_probs.cpu().numpy()
