@@ -92,6 +92,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(lab, unbroken, command, ho
     ("command", "shell", "processes", "phase"),
     [
         ("lmlab repro -j 1", "bash", 1, "stages.train"),
+        ("lmlab repro -j 1", "", 1, "training"),
         ("lmlab repro -j 2", "", 1, "training"),  # DVC then takes /bin/sh, as in containers
         ("dvc repro", "", 1, "stages.train"),
         ("dvc repro", "", 2, "torch.distributed.run"),
@@ -99,6 +100,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(lab, unbroken, command, ho
 )
 def test_no_stage_outlives_a_killed_run(lab, command, shell, processes, phase):
     labs.set_params(lab, networks={"moe": {"train": {"steps": 100_000, "processes": processes}}})
+    fewest = 2 if command.startswith("lmlab") else 1  # the stage, and DVC too under lmlab
     command = f"SHELL={shell} exec {command} train@moe"
     process = started_training(lab, command) if phase == "training" else labs.start(lab, command)
     while phase != "training" and not imports_torch(process, phase):
@@ -106,13 +108,13 @@ def test_no_stage_outlives_a_killed_run(lab, command, shell, processes, phase):
         time.sleep(0.01)
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + (5 if processes == 1 else 60)  # torchrun first ends its imports
     while any(map(is_alive, children)) and time.monotonic() < deadline:
         time.sleep(0.05)
     survivors = list(filter(is_alive, children))
     for survivor in survivors:
         survivor.kill()
-    assert children and not survivors
+    assert len(children) >= fewest and not survivors
 
 
 def test_a_partial_check_works_during_a_run(lab):
