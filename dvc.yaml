@@ -1,12 +1,11 @@
-# A stage reruns when one of its params or deps changes. Deps list all the code that it imports:
-# tests/pipeline/test_graph.py holds them to that.
+# A stage reruns when one of its params or deps changes. Deps list the code that it imports, less
+# lmlab/process, which changes no result: tests/pipeline/test_graph.py holds them to that.
 
 # Empty defaults, so that any of these blocks can be deleted from params.yaml.
 vars:
   - ngrams: {}
     networks: {}
     mixtures: {}
-    sweeps: {}
     studies: {vocabulary: {}, orders: {}, position: {}, calibration: {}, routing: {}, collapse: {},
       angles: {}, extension: {}, needle: {}, rank: {}, decoding: {}}
 
@@ -15,22 +14,18 @@ stages:
   validate:
     cmd: python -m stages.validate
     params: [params.yaml: ]
-    deps: [stages/__init__.py, stages/validate.py, src/lmlab/validation.py, src/lmlab/core,
-      src/lmlab/corpus, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/training,
-      src/lmlab/inference, src/lmlab/scoring, src/lmlab/sampling, src/lmlab/analysis,
-      src/lmlab/studies]
+    deps: [stages/validate.py, src/lmlab/check_params.py]
 
   corpus:
     cmd: python -m stages.corpus
     params: [corpus]
-    deps: ["${corpus.path}", stages/__init__.py, stages/corpus.py, src/lmlab/core,
-      src/lmlab/corpus]
+    deps: ["${corpus.path}", stages/corpus.py, src/lmlab/core, src/lmlab/corpus]
     outs: [data/raw]
 
   split:
     cmd: python -m stages.split
     params: [split]
-    deps: [data/raw, stages/__init__.py, stages/split.py, src/lmlab/core, src/lmlab/corpus]
+    deps: [data/raw, stages/split.py, src/lmlab/core, src/lmlab/corpus]
     outs: [data/splits]
 
   tokenize:
@@ -38,8 +33,7 @@ stages:
     do:
       cmd: python -m stages.tokenize ${key}
       params: ["tokenizers.${key}"]
-      deps: [data/splits, stages/__init__.py, stages/tokenize.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers]
+      deps: [data/splits, stages/tokenize.py, src/lmlab/core, src/lmlab/tokenizers]
       outs: ["data/tokenizers/${key}"]
 
   count:
@@ -47,8 +41,8 @@ stages:
     do:
       cmd: python -m stages.count ${key}
       params: ["ngrams.${key}"]
-      deps: ["data/tokenizers/${item.tokenizer}", stages/__init__.py, stages/count.py,
-        src/lmlab/core, src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram]
+      deps: ["data/tokenizers/${item.tokenizer}", stages/count.py, src/lmlab/core,
+        src/lmlab/tokenizers, src/lmlab/ngram]
       outs: ["data/models/${key}"]
 
   train:
@@ -56,9 +50,8 @@ stages:
     do:
       cmd: python -m stages.train ${key}
       params: ["networks.${key}", "recipes.${item.recipe}", runtime]
-      deps: ["data/tokenizers/${item.tokenizer}", stages/__init__.py, stages/train.py,
-        src/lmlab/core, src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/nets,
-        src/lmlab/training]
+      deps: ["data/tokenizers/${item.tokenizer}", stages/train.py, src/lmlab/core,
+        src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training]
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
         - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}
@@ -69,9 +62,8 @@ stages:
       cmd: python -m stages.mix ${key}
       params: ["mixtures.${key}", runtime]
       deps: ["data/models/${item.members[0]}", "data/models/${item.members[1]}", data/splits,
-        stages/__init__.py, stages/mix.py, src/lmlab/core, src/lmlab/corpus/parts.py,
-        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/inference,
-        src/lmlab/scoring]
+        stages/mix.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/mixtures, src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring]
       outs: ["data/models/${key}"]
 
   score:
@@ -79,144 +71,102 @@ stages:
     do:
       cmd: python -m stages.score ${item}
       params: [runtime]
-      deps: ["data/models/${item}", data/splits, stages/__init__.py, stages/score.py,
-        src/lmlab/core, src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram,
-        src/lmlab/nets, src/lmlab/inference, src/lmlab/scoring]
+      deps: ["data/models/${item}", data/splits, stages/score.py, src/lmlab/core,
+        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
+        src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring]
       outs: ["data/scores/${item}"]
+      metrics:
+        - reports/scores/${item}.json: {cache: false}
 
-  vocabulary:
-    foreach: ${studies.vocabulary}
-    do:
-      cmd: python -m stages.study vocabulary ${key}
-      params: ["studies.vocabulary.${key}", runtime]
-      deps: [data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/studies/job.py,
-        src/lmlab/studies/vocabulary.py]
-      outs: ["data/studies/vocabulary/${key}"]
-
-  orders:
-    foreach: ${studies.orders}
-    do:
-      cmd: python -m stages.study orders ${key}
-      params: ["studies.orders.${key}", runtime]
-      deps: ["data/tokenizers/${key}", stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/scoring,
-        src/lmlab/studies/job.py, src/lmlab/studies/orders.py]
-      outs: ["data/studies/orders/${key}"]
-
+  # The studies of a model share this block. Of a study's folder, only measure.py is a dep.
   position:
     foreach: ${studies.position}
-    do:
-      cmd: python -m stages.study position ${key}
-      params: ["studies.position.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/inference, src/lmlab/scoring, src/lmlab/analysis/position.py,
-        src/lmlab/studies/job.py, src/lmlab/studies/position.py, src/lmlab/studies/subject.py]
-      outs: ["data/studies/position/${key}"]
+    do: &study
+      vars: [kind: position]
+      cmd: python -m stages.study ${kind} ${key}
+      params: ["studies.${kind}.${key}", runtime]
+      deps: ["data/models/${key}", data/splits, stages/study.py, src/lmlab/core,
+        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
+        src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring,
+        src/lmlab/studies/subject.py, "src/lmlab/studies/${kind}/measure.py"]
+      outs: ["data/studies/${kind}/${key}"]
 
   calibration:
     foreach: ${studies.calibration}
-    do:
-      cmd: python -m stages.study calibration ${key}
-      params: ["studies.calibration.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/inference, src/lmlab/scoring, src/lmlab/analysis/calibration.py,
-        src/lmlab/studies/job.py, src/lmlab/studies/calibration.py, src/lmlab/studies/subject.py]
-      outs: ["data/studies/calibration/${key}"]
+    do: {<<: *study, vars: [kind: calibration]}
 
   routing:
     foreach: ${studies.routing}
-    do:
-      cmd: python -m stages.study routing ${key}
-      params: ["studies.routing.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/inference, src/lmlab/scoring, src/lmlab/analysis/routing.py,
-        src/lmlab/studies/job.py, src/lmlab/studies/routing.py, src/lmlab/studies/subject.py]
-      outs: ["data/studies/routing/${key}"]
-
-  collapse:
-    foreach: ${studies.collapse}
-    do:
-      cmd: python -m stages.study collapse ${key}
-      params: ["studies.collapse.${key}", runtime]
-      deps: [stages/__init__.py, stages/study.py, src/lmlab/core, src/lmlab/nets,
-        src/lmlab/training/optimizers.py, src/lmlab/studies/job.py, src/lmlab/studies/collapse.py]
-      outs: ["data/studies/collapse/${key}"]
-
-  angles:
-    foreach: ${studies.angles}
-    do:
-      cmd: python -m stages.study angles ${key}
-      params: ["studies.angles.${key}", runtime]
-      deps: [stages/__init__.py, stages/study.py, src/lmlab/core, src/lmlab/nets,
-        src/lmlab/inference/extension.py, src/lmlab/studies/job.py, src/lmlab/studies/angles.py]
-      outs: ["data/studies/angles/${key}"]
-
-  extension:
-    foreach: ${studies.extension}
-    do:
-      cmd: python -m stages.study extension ${key}
-      params: ["studies.extension.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/inference, src/lmlab/scoring, src/lmlab/training, src/lmlab/analysis/position.py,
-        src/lmlab/studies/job.py, src/lmlab/studies/extension.py, src/lmlab/studies/subject.py]
-      outs: ["data/studies/extension/${key}"]
+    do: {<<: *study, vars: [kind: routing]}
 
   needle:
     foreach: ${studies.needle}
-    do:
-      cmd: python -m stages.study needle ${key}
-      params: ["studies.needle.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/inference, src/lmlab/scoring, src/lmlab/studies/job.py,
-        src/lmlab/studies/needle.py, src/lmlab/studies/subject.py]
-      outs: ["data/studies/needle/${key}"]
+    do: {<<: *study, vars: [kind: needle]}
 
   rank:
     foreach: ${studies.rank}
+    do: {<<: *study, vars: [kind: rank]}
+
+  # These read other data or run other code.
+  extension:
+    foreach: ${studies.extension}
     do:
-      cmd: python -m stages.study rank ${key}
-      params: ["studies.rank.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, stages/__init__.py, stages/study.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/inference, src/lmlab/scoring, src/lmlab/studies/job.py, src/lmlab/studies/rank.py,
-        src/lmlab/studies/subject.py]
-      outs: ["data/studies/rank/${key}"]
+      <<: *study
+      vars: [kind: extension]
+      deps: ["data/models/${key}", data/splits, stages/study.py, src/lmlab/core,
+        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
+        src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring, src/lmlab/training,
+        src/lmlab/analysis/intervals.py, src/lmlab/studies/subject.py,
+        src/lmlab/studies/extension/measure.py]
 
   decoding:
     foreach: ${studies.decoding}
     do:
-      cmd: python -m stages.study decoding ${key}
-      params: ["studies.decoding.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, "data/training/${key}", stages/__init__.py,
-        stages/study.py, src/lmlab/core, src/lmlab/corpus/parts.py, src/lmlab/tokenizers,
-        src/lmlab/ngram, src/lmlab/nets, src/lmlab/inference, src/lmlab/sampling,
-        src/lmlab/analysis/words.py, src/lmlab/studies/job.py, src/lmlab/studies/decoding.py,
-        src/lmlab/studies/subject.py]
-      outs: ["data/studies/decoding/${key}"]
+      <<: *study
+      vars: [kind: decoding]
+      deps: ["data/models/${key}", "data/training/${key}", data/splits, stages/study.py,
+        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
+        src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/sampling,
+        src/lmlab/analysis/words.py, src/lmlab/studies/subject.py,
+        src/lmlab/studies/decoding/measure.py]
 
-  sweep:
-    foreach: ${sweeps}
+  vocabulary:
+    foreach: ${studies.vocabulary}
     do:
-      cmd: python -m stages.sweep ${key}
-      params: ["sweeps.${key}", "recipes.${item.recipe}", runtime]
-      deps: [data/tokenizers, stages/__init__.py, stages/sweep.py, src/lmlab/core,
-        src/lmlab/corpus/parts.py, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training,
-        src/lmlab/inference/network.py, src/lmlab/scoring,
-        src/lmlab/studies/sweep.py]
-      outs: ["data/sweeps/${key}"]
+      <<: *study
+      vars: [kind: vocabulary]
+      deps: [data/splits, stages/study.py, src/lmlab/core, src/lmlab/tokenizers,
+        src/lmlab/studies/vocabulary/measure.py]
+
+  orders:
+    foreach: ${studies.orders}
+    do:
+      <<: *study
+      vars: [kind: orders]
+      deps: ["data/tokenizers/${key}", stages/study.py, src/lmlab/core, src/lmlab/tokenizers,
+        src/lmlab/ngram, src/lmlab/scoring, src/lmlab/studies/orders/measure.py]
+
+  collapse:
+    foreach: ${studies.collapse}
+    do:
+      <<: *study
+      vars: [kind: collapse]
+      deps: [stages/study.py, src/lmlab/core, src/lmlab/nets, src/lmlab/training/optimizers.py,
+        src/lmlab/studies/collapse/measure.py]
+
+  angles:
+    foreach: ${studies.angles}
+    do:
+      <<: *study
+      vars: [kind: angles]
+      deps: [stages/study.py, src/lmlab/core, src/lmlab/nets, src/lmlab/rope_scaling.py,
+        src/lmlab/studies/angles/measure.py]
 
   results:
     cmd: python -m stages.results
     params: [params.yaml: ]
-    deps: [data, stages/__init__.py, stages/results.py, src/lmlab/core, src/lmlab/corpus/parts.py,
-      src/lmlab/tokenizers/chunks.py, src/lmlab/analysis, src/lmlab/reporting/results.py,
-      src/lmlab/reporting/findings.py]
+    deps: [data, stages/results.py, src/lmlab/core, src/lmlab/tokenizers/chunks.py,
+      src/lmlab/analysis, src/lmlab/comparisons, src/lmlab/results]
     metrics:
       - reports/metrics.json: {cache: false}
     outs:
@@ -224,8 +174,9 @@ stages:
 
   report:
     cmd: python -m stages.report
-    deps: [reports/metrics.json, reports/results.json, claims.yaml, stages/__init__.py,
-      stages/report.py, src/lmlab/core, src/lmlab/reporting]
+    deps: [reports/metrics.json, reports/results.json, claims.yaml, stages/report.py,
+      src/lmlab/core, src/lmlab/plotting.py, src/lmlab/studies, src/lmlab/comparisons,
+      src/lmlab/results, src/lmlab/reporting]
     outs:
       - reports/README.md: {cache: false}
     plots:

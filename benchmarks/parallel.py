@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lmlab import api
-from lmlab.lab.overlay import write_params
+from lmlab.scaffold.overlay import write_params
 
 TARGETS = [f"score@{name}" for name in ("dense", "dense-1", "learned", "sinusoidal")]
 

@@ -14,7 +14,7 @@ from benchmarks.harness import race
 from benchmarks.networks import baseline_step
 from lmlab.core.files import read_json
 from lmlab.core.params import Params
-from lmlab.reporting.figures.style import BPC, GREY, Canvas, log_axis
+from lmlab.plotting import BPC, GREY, Canvas, log_axis
 
 BASELINE_STEPS = 4000
 TIMED = ["fast", "fast-1", "fast-2", "char-small", "dense", "best"]

@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from lmlab import api
+from lmlab.commands.catalogue import PARAMS
 from lmlab.core.params import read_yaml
-from lmlab.lab.catalogue import PARAMS
-from lmlab.lab.overlay import write_params
-from lmlab.lab.status import in_order, open_repo
+from lmlab.pipeline.status import in_order, open_repo
+from lmlab.scaffold.overlay import write_params
 
 LATIN, HAN = [*"abcdefghijklmnopqrstuvwxyz"], [chr(0x4E00 + n) for n in range(5000)]
 # Megabytes, the alphabet, the mean length of a word, and what parts words.

@@ -8,10 +8,10 @@ from lmlab.core.errors import LabError
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import RAW
 from lmlab.core.params import Params
-from lmlab.core.stage import run, watching
 from lmlab.corpus.documents import CorpusConfig, pack
 from lmlab.corpus.download import fetch
 from lmlab.corpus.listing import list_files
+from lmlab.process.stage import run, watching
 
 
 def main(params: Params) -> None:
@@ -24,7 +24,11 @@ def main(params: Params) -> None:
             fetched = [fetch(config.url, config.sha256 or "", Path(folder))] if config.url else []
             text, about = pack(files or fetched, config)
         (out / "corpus.txt").write_bytes(text)
-        write_json(out / "summary.json", about | {"sha256": sha256(text).hexdigest()})
+        about["sha256"] = sha256(text).hexdigest()
+        # The hash stands for where the text came from, so that moving it retrains nothing.
+        settings = config.model_dump(exclude={"path", "url", "encoding"})
+        about["made_from"] = {"corpus": settings | {"sha256": about["sha256"]}}
+        write_json(out / "summary.json", about)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 from lmlab.core.folders import MODELS
 from lmlab.core.params import Params
-from lmlab.core.stage import run
 from lmlab.ngram.smoothing import NgramConfig, fit
+from lmlab.process.stage import run
 from lmlab.tokenizers.tokens import Dataset
 
 

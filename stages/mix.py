@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from lmlab.core.files import stored_blocks
 from lmlab.core.folders import MODELS, TRAIN
 from lmlab.core.params import Params, Runtime
-from lmlab.core.stage import run
 from lmlab.core.stored import Stored
-from lmlab.corpus.parts import Seen, stored_blocks
 from lmlab.inference.loading import build
-from lmlab.inference.mixing import MixtureConfig, combine, fit_weights, shared_params
+from lmlab.mixtures.fitting import MixtureConfig, combine, fit_weights, shared_params
+from lmlab.process.stage import run
 from lmlab.scoring.windows import sliding, token_bits
+from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import primed
 
 
@@ -19,7 +20,7 @@ def main(params: Params, name: str) -> None:
     shared = shared_params(name, [each.config["params"] for each in stored])
     members = [build(each, params.get("runtime", Runtime)) for each in stored]
     train = primed(members[0].tokenizer, members[0].primer, stored_blocks(TRAIN))
-    tokens = Seen(train, shared["hold_out"]).held_out[: config.max_tokens]
+    tokens = TrainingTokens(train, shared["hold_out"]).held_out[: config.max_tokens]
     bits = [token_bits(sliding(member, tokens), tokens) for member in members]
     combine(stored, fit_weights(np.stack(bits)), config.model_dump() | shared).write(MODELS / name)
 

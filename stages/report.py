@@ -4,9 +4,9 @@ from pathlib import Path
 
 from lmlab.core.files import atomic_folder, write_text
 from lmlab.core.params import Params
-from lmlab.core.stage import run, watching
-from lmlab.reporting.claims import CLAIMS, check, reported
+from lmlab.process.stage import run, watching
 from lmlab.reporting.report import TEMPLATES, draw, render
+from lmlab.results.claims import CLAIMS, check, reported
 
 
 def main(params: Params) -> None:

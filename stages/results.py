@@ -3,8 +3,8 @@
 from lmlab.core.files import write_json
 from lmlab.core.folders import METRICS, RESULTS
 from lmlab.core.params import Params
-from lmlab.core.stage import run
-from lmlab.reporting.results import gather, headline
+from lmlab.process.stage import run
+from lmlab.results.gather import gather, headline
 
 
 def main(params: Params) -> None:

@@ -6,12 +6,12 @@ from lmlab.core.errors import TextTooShort
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import STUDIES
 from lmlab.core.params import Params, Runtime
-from lmlab.core.stage import run
+from lmlab.process.stage import run
 from lmlab.studies.job import Job
 
 
 def main(params: Params, kind: str, name: str) -> None:
-    study = import_module(f"lmlab.studies.{kind}")
+    study = import_module(f"lmlab.studies.{kind}.measure")
     settings = params.get(f"studies.{kind}.{name}", study.Settings)
     with atomic_folder(STUDIES / kind / name) as folder:
         try:

@@ -3,7 +3,7 @@
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import SWEEPS
 from lmlab.core.params import Params, Runtime
-from lmlab.core.stage import refuse_edits, run
+from lmlab.process.stage import refuse_edits, run
 from lmlab.studies.sweep import Sweep, run_variant, variants
 from lmlab.training.resume import discard
 

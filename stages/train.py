@@ -5,8 +5,8 @@ from pathlib import Path
 from lmlab.core.files import atomic_folder, write_json, write_text
 from lmlab.core.folders import MODELS, TRAINING
 from lmlab.core.params import Params, Runtime
-from lmlab.core.stage import refuse_edits, run
 from lmlab.nets.device import prepare
+from lmlab.process.stage import refuse_edits, run
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
 from lmlab.training.fitting import fit

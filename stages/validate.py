@@ -1,7 +1,7 @@
 """Refuse bad params before anything slow starts."""
 
-from lmlab.core.stage import run
-from lmlab.validation import validate
+from lmlab.check_params import validate
+from lmlab.process.stage import run
 
 if __name__ == "__main__":
     run(validate)

@@ -82,7 +82,7 @@ def replace(path, old, new):
         (lambda: cut("net/config.json"), "sample net", "config.json is damaged"),
         (Path("net/tokenizer.json").unlink, "sample net", "tokenizer.json"),
         (Path("net/model.safetensors").unlink, "sample net", "model.safetensors"),
-        (lambda: replace("net/config.json", '"format": 1', '"format": 2'), "sample net", "upgrade"),
+        (lambda: replace("net/config.json", '"format": 2', '"format": 3'), "sample net", "upgrade"),
         (
             lambda: replace("net/config.json", '"width": 16', '"width": 8'),
             "sample net",

@@ -13,8 +13,8 @@ from lmlab.core.errors import LabError
 from lmlab.corpus import documents, download
 from lmlab.corpus.documents import CorpusConfig, pack
 from lmlab.corpus.listing import list_files
-from lmlab.corpus.parts import Seen
 from lmlab.corpus.split import SplitConfig, overlap, split
+from lmlab.tokenizers.held_out import TrainingTokens
 
 BODY = b"To be, or not to be\n" * 100
 SHA256 = hashlib.sha256(BODY).hexdigest()
@@ -153,7 +153,7 @@ def test_split():
 
 @given(st.integers(2, 5000), st.floats(0.001, 0.5))
 def test_the_held_out_slice_is_not_trained_on(length, share):
-    seen = Seen(np.arange(length), share)
+    seen = TrainingTokens(np.arange(length), share)
     rest, held = seen.last(length), seen.held_out
     assert len(held) and sorted([*rest, *held]) == list(range(length))
     for count in (1, length // 3 + 1, len(seen), length + 1):

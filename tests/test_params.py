@@ -5,9 +5,9 @@ import pytest
 import tiny
 
 from lmlab import api
+from lmlab.check_params import validate
 from lmlab.core.errors import LabError
 from lmlab.core.params import Params, merge, read_yaml
-from lmlab.validation import validate
 
 DEFAULT = read_yaml(tiny.ROOT / "params.yaml")
 

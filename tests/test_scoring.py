@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab import api
-from lmlab.inference.mixing import fit_weights
+from lmlab.mixtures.fitting import fit_weights
 from lmlab.scoring.tables import Score
 from lmlab.scoring.windows import strided, token_bits
 from lmlab.tokenizers.bpe import BpeTokenizer

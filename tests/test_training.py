@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.core.errors import LabError
-from lmlab.corpus.parts import Seen
 from lmlab.nets.network import Network
+from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.training import batches, step
 from lmlab.training.batches import Batches
 from lmlab.training.fitting import fit
@@ -77,7 +77,7 @@ def test_schedules(kind, rates):
 
 @given(st.integers(2, 300), st.integers(1, 40), st.booleans())
 def test_windows_are_whole_and_a_pass_repeats_nothing(length, context, shuffled):
-    source = Batches(Seen(np.arange(length), 0), 1, context, shuffled, seed=0)
+    source = Batches(TrainingTokens(np.arange(length), 0), 1, context, shuffled, seed=0)
     for first in (0, source.per_pass):
         windows = np.concatenate([source[first + n] for n in range(source.per_pass)])
         assert (np.diff(windows) % length == 1).all() and windows.shape[1] == min(

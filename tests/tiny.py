@@ -9,7 +9,7 @@ import torch
 from lmlab.core.params import Runtime, merge, parse
 from lmlab.core.stored import Stored
 from lmlab.inference.loading import build, extended
-from lmlab.inference.mixing import combine
+from lmlab.mixtures.fitting import combine
 from lmlab.nets.network import Network
 from lmlab.nets.size import measure
 from lmlab.ngram import smoothing

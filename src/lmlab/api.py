@@ -7,30 +7,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lmlab.commands.checking import check as check
+    from lmlab.commands.compare import compare as compare
+    from lmlab.commands.model import Model as Model
+    from lmlab.commands.model import load as load
+    from lmlab.commands.repro import repro as repro
+    from lmlab.commands.sizing import optimal_size as optimal_size
+    from lmlab.commands.sizing import size as size
     from lmlab.core.errors import LabError as LabError
-    from lmlab.lab.checking import check as check
-    from lmlab.lab.compare import compare as compare
-    from lmlab.lab.create import init as init
-    from lmlab.lab.model import Model as Model
-    from lmlab.lab.model import load as load
-    from lmlab.lab.parallel import repro as repro
-    from lmlab.lab.sizing import optimal_size as optimal_size
-    from lmlab.lab.sizing import size as size
-    from lmlab.lab.status import clean as clean
-    from lmlab.lab.status import problems as problems
+    from lmlab.pipeline.status import clean as clean
+    from lmlab.pipeline.status import problems as problems
+    from lmlab.scaffold.create import init as init
 
 _HOMES = {
     "LabError": "core.errors",
-    "check": "lab.checking",
-    "compare": "lab.compare",
-    "init": "lab.create",
-    "Model": "lab.model",
-    "load": "lab.model",
-    "repro": "lab.parallel",
-    "optimal_size": "lab.sizing",
-    "size": "lab.sizing",
-    "clean": "lab.status",
-    "problems": "lab.status",
+    "check": "commands.checking",
+    "compare": "commands.compare",
+    "init": "scaffold.create",
+    "Model": "commands.model",
+    "load": "commands.model",
+    "repro": "commands.repro",
+    "optimal_size": "commands.sizing",
+    "size": "commands.sizing",
+    "clean": "pipeline.status",
+    "problems": "pipeline.status",
 }
 __all__ = list(_HOMES)
 

@@ -40,10 +40,11 @@ def init(folder: str, **options: Any) -> None:
 
 
 def repro(**options: Any) -> None:
-    """Run the pipeline's independent stages side by side.
+    """Run the pipeline's stages side by side, or just those of a comparison or a model.
 
-    example: lmlab repro -j 4"""
-    api.repro(**options)
+    example: lmlab repro experts"""
+    for answer in api.repro(**options):
+        print(f"\n{answer}")
 
 
 def check(partial: bool = False) -> None:
@@ -92,7 +93,7 @@ def compare(a: str, b: str, as_json: bool = False, **options: Any) -> None:
 
     example: lmlab compare dense moe"""
     result = api.compare(a, b, **options)
-    from lmlab.lab.compare import describe
+    from lmlab.commands.compare import describe
 
     print(json.dumps(result) if as_json else describe(result, a, b))
 
@@ -146,10 +147,15 @@ def parser() -> Parser:
     add = command(init, "encoding")
     add("folder", metavar="DIR", help="a new or empty folder")
     add("--text", nargs="+", metavar="PATH", help="files or folders (default: Tiny Shakespeare)")
-    add("--profile", choices=["default", "demo", "gpu"])
+    add("--profile", choices=["default", "minimal", "demo", "gpu", "ptb"])
+    add("--valid", metavar="PATH", help="a validation text, to use as it is")
+    add("--test", metavar="PATH", help="a test text, to use as it is")
+    add("--field", metavar="NAME", help="the column of a table that holds the text")
+    add("--separator", metavar="TEXT", help="what parts a file into documents")
+    add("--include", metavar="GLOB", help="the files of a folder to read")
 
     add = command(repro)
-    add("targets", nargs="*", metavar="STAGE", help="these and what they need (default: all)")
+    add("targets", nargs="*", metavar="NAME", help="comparisons, models or stages (default: all)")
     add("-j", "--jobs", type=int, help="stages at once (default: cores / runtime.threads)")
 
     add = command(check)

@@ -21,6 +21,12 @@ ENV = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONDON
 ENV["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
 ENV["DVC_NO_ANALYTICS"] = "1"
 DEFAULT = read_yaml(tiny.ROOT / "params.yaml")
+# With one seed and no search, whatever the project's own entries have.
+DEFAULT["networks"] |= {
+    "dense": {"recipe": "modern", "tokenizer": "char", "train": {"seed": 0}},
+    "moe": {"recipe": "modern", "tokenizer": "char", "net": {"moe": {"experts": 8, "top_k": 2}}},
+    "fast": {"recipe": "fast", "tokenizer": "bpe1024"},
+}
 NET = {"layers": 1, "width": 16, "context": 16, "attention": {"heads": 2}}
 TRAIN = {"steps": 30, "passes": None, "batch": 8, "evaluations": 2}
 

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from lmlab import api
 from lmlab.core.files import read_json
 from lmlab.core.params import Params
-from lmlab.lab.status import in_order, open_repo
+from lmlab.pipeline.status import in_order, open_repo
 from lmlab.reporting import markdown
 
 AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp; {{ d }} ${e}\n"

@@ -5,7 +5,7 @@ import json
 import labs
 import pytest
 
-from lmlab.lab import create
+from lmlab.scaffold import create
 
 pytestmark = pytest.mark.xdist_group("finished")
 ALWAYS = {"validate", "results", "report"}
@@ -29,9 +29,9 @@ def test_one_models_param_reruns_that_model_and_what_follows(lab):
 
 def test_figures_counts_samplers_and_extensions_retrain_no_network(lab):
     for file in (
-        "reporting/figures/style",
+        "plotting",
         "ngram/counts",
-        "inference/extension",
+        "rope_scaling",
         "sampling/filters",
     ):
         labs.append(lab / f"src/lmlab/{file}.py")

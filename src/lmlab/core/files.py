@@ -1,4 +1,4 @@
-"""Writes that leave the whole output or none of it."""
+"""The pipeline's own files. A write leaves the whole output or none of it."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from typing import Any
 from lmlab.core.errors import LabError
 
 Json = dict[str, Any]
+BLOCK = 1 << 20  # characters
 
 
 def remove(path: Path) -> None:
@@ -61,3 +62,10 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise LabError(f"{path} is damaged: {error}") from None
+
+
+def stored_blocks(path: Path) -> Iterator[str]:
+    """A text that the pipeline wrote, exactly."""
+    with path.open(encoding="utf-8", newline="") as file:
+        while block := file.read(BLOCK):
+            yield block

@@ -4,7 +4,7 @@ from pathlib import Path
 
 RAW = Path("data/raw")
 SPLITS = Path("data/splits")
-TRAIN, VALID = SPLITS / "train.txt", SPLITS / "valid.txt"
+TRAIN, VALID, TEST = SPLITS / "train.txt", SPLITS / "valid.txt", SPLITS / "test.txt"
 TOKENIZERS = Path("data/tokenizers")
 MODELS = Path("data/models")
 TRAINING = Path("data/training")
@@ -12,3 +12,14 @@ SCORES = Path("data/scores")
 STUDIES = Path("data/studies")
 SWEEPS = Path("data/sweeps")
 METRICS, RESULTS = Path("reports/metrics.json"), Path("reports/results.json")
+CURVES, MODEL_METRICS = Path("reports/curves"), Path("reports/scores")
+
+
+def seed_folder(folder: Path, index: int) -> Path:
+    """Of a model or of its scores. The first seed has the folder itself."""
+    return folder / "seeds" / str(index) if index else folder
+
+
+def seed_folders(folder: Path) -> list[Path]:
+    later = len(list(folder.glob("seeds/[0-9]*")))
+    return [seed_folder(folder, index) for index in range(1 + later)]

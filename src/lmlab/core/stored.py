@@ -11,8 +11,10 @@ from safetensors.numpy import load_file, save_file
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic_folder, read_json, write_json
+from lmlab.core.folders import seed_folder
+from lmlab.core.params import lookup
 
-FORMAT = 1
+FORMAT = 2
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -46,4 +48,22 @@ class Stored:
             arrays = load_file(folder / "model.safetensors")
         except SafetensorError as error:
             raise LabError(f"{folder / 'model.safetensors'} is damaged: {error}") from None
+        if version == 1:
+            _migrate_from_1(config)
         return cls(config, arrays, read_json(folder / "tokenizer.json"))
+
+
+def _migrate_from_1(config: Json) -> None:
+    """In format 1, `qk_norm` normalised each half of latent attention's keys on its own."""
+    attention = lookup(config, "params.net.attention") or {}
+    if attention.get("latent") and attention.get("qk_norm"):
+        attention["qk_norm"] = "halves"
+    for member in config.get("members", []):
+        _migrate_from_1(member)
+
+
+def write_seeds(seeds: list[Stored], folder: Path) -> None:
+    """The first seed's model folder, with the others inside it."""
+    with atomic_folder(folder) as scratch:
+        for index, model in enumerate(seeds):
+            model.write(seed_folder(scratch, index))

@@ -1,5 +1,6 @@
 """From the user's files, or a download, to one packed text."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -7,10 +8,9 @@ from pydantic import Field, model_validator
 
 from lmlab.core.arrays import begins_character
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
+from lmlab.core.files import BLOCK, Json
 from lmlab.core.params import Config
 from lmlab.core.protocol import END_OF_TEXT
-from lmlab.corpus.parts import BLOCK
 from lmlab.corpus.read import read_blocks
 
 MIN_CHARACTERS = 5_000
@@ -68,3 +68,9 @@ def pack(files: list[Path], config: CorpusConfig) -> tuple[bytes, Json]:
         raise LabError(f"{text_is} has {length:,} characters; the minimum is {MIN_CHARACTERS:,}")
     duplicates = len(documents) - len(distinct)
     return text, {"characters": length, "documents": len(distinct), "duplicates": duplicates}
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """A user's text in blocks, for the commands that score one."""
+    check_size([path])
+    return read_blocks(path, encoding)

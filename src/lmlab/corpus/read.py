@@ -5,8 +5,8 @@ from io import TextIOWrapper
 from pathlib import Path
 
 from lmlab.core.errors import LabError
+from lmlab.core.files import BLOCK
 from lmlab.core.protocol import END_OF_TEXT
-from lmlab.corpus.parts import BLOCK
 
 
 def read_blocks(path: Path, encoding: str = "utf-8", setting: str = "--encoding") -> Iterator[str]:

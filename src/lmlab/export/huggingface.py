@@ -10,8 +10,8 @@ from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic_folder, refuse_existing, write_json
 from lmlab.core.params import lookup
 from lmlab.core.stored import Arrays, Stored
-from lmlab.inference.extension import Extension
 from lmlab.nets.layers import NORM_EPS
+from lmlab.rope_scaling import Extension
 
 # The values of `net` that each architecture can express.
 COMMON: dict[str, list[Any]] = {

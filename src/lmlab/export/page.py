@@ -38,7 +38,7 @@ def _head(title: str) -> str:
 def shaded(
     predictions: Iterator[Floats], tokenizer: Tokenizer, tokens: Tokens, path: Path, title: str
 ) -> Iterator[Floats]:
-    """Pass the predictions on while the page is written."""
+    """ForwardState the predictions on while the page is written."""
     if len(tokens) > MAX_TOKENS + 1:
         raise LabError(f"the text has {len(tokens) - 1:,} tokens; a page holds {MAX_TOKENS:,}")
     names = [repr(piece.decode(errors="backslashreplace")) for piece in tokenizer.pieces]

@@ -7,7 +7,7 @@ from lmlab.core.files import Json
 from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import LanguageModel
 from lmlab.core.stored import Stored
-from lmlab.inference.mixture import Mixture, members_of
+from lmlab.mixtures.model import Mixture, members_of
 from lmlab.ngram.model import NgramModel
 from lmlab.tokenizers.building import from_json
 
@@ -20,8 +20,8 @@ def build(stored: Stored, runtime: Runtime) -> LanguageModel:
         members = [build(member, runtime) for member in members_of(stored)]
         return Mixture(members, stored.config["weights"])
     # Imported late, since count models do without torch.
-    from lmlab.inference.extension import Extension
     from lmlab.inference.network import NetworkModel
+    from lmlab.rope_scaling import Extension
 
     extension = parse(Extension, stored.config.get("extension", {"factor": 1}), "extension")
     model = NetworkModel(stored, tokenizer, runtime, extension.factor)

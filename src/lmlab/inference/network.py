@@ -12,7 +12,7 @@ from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.core.stored import Stored
 from lmlab.nets.cache import Cache
 from lmlab.nets.device import prepare
-from lmlab.nets.families import AnyNet
+from lmlab.nets.families import AnyArchitecture
 from lmlab.nets.network import Network, end_of_text
 
 
@@ -42,7 +42,7 @@ class NetworkModel:
         self, stored: Stored, tokenizer: Tokenizer, runtime: Runtime, factor: int = 1
     ) -> None:
         self.tokenizer, self.primer = tokenizer, stored.config["primer"]
-        trained = parse(AnyNet, stored.config["params"]["net"], "net")
+        trained = parse(AnyArchitecture, stored.config["params"]["net"], "net")
         if factor > 1 and getattr(trained, "positions", None) == "learned":
             raise NoSuchPosition(f"learned positions have no embedding past {trained.context}")
         self.context: int | None = trained.context * factor

@@ -46,7 +46,7 @@ class Routing(NamedTuple):
 
 
 @dataclass
-class Pass:
+class ForwardState:
     """One call of a network."""
 
     cache: Cache | None = None

@@ -38,3 +38,10 @@ def training_dtype(runtime: Runtime, device: torch.device) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def arithmetic(runtime: Runtime) -> dict[str, str]:
+    """What `runtime` comes to on this machine."""
+    device = prepare(runtime)
+    precision = "bf16" if training_dtype(runtime, device) == torch.bfloat16 else "fp32"
+    return {"device": device.type, "precision": precision, "torch": str(torch.__version__)}

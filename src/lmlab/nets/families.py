@@ -8,4 +8,6 @@ from lmlab.nets.lstm import LstmConfig
 from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.nets.window import WindowConfig
 
-AnyNet = Annotated[TransformerConfig | LstmConfig | WindowConfig, Field(discriminator="family")]
+AnyArchitecture = Annotated[
+    TransformerConfig | LstmConfig | WindowConfig, Field(discriminator="family")
+]

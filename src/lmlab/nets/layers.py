@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lmlab.nets.fused import rms_normalise
+from lmlab.nets.kernels import rms_normalise
 
 NORM_EPS = 1e-5
 _HAS_MKL = torch.backends.mkl.is_available()

@@ -6,11 +6,11 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from lmlab.nets.cache import Pass
-from lmlab.nets.network import NetConfig
+from lmlab.nets.cache import ForwardState
+from lmlab.nets.network import ArchitectureConfig
 
 
-class LstmConfig(NetConfig):
+class LstmConfig(ArchitectureConfig):
     family: Literal["lstm"]
     within_documents: Literal[False] = False
     layers: PositiveInt = 1
@@ -32,7 +32,7 @@ class Lstm(nn.Module):
         super().__init__()
         self.layers = nn.LSTM(config.width, config.hidden, config.layers, batch_first=True)
 
-    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
         state = None
         if run.cache and run.start:
             state = run.cache.tensors[self].permute(1, 2, 0, 3).contiguous().unbind()

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from lmlab.core.errors import LabError
 from lmlab.core.params import Config, Share
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer
-from lmlab.nets.cache import Cache, Pass, Routing
+from lmlab.nets.cache import Cache, ForwardState, Routing
 from lmlab.nets.copying import CopyConfig, Copying, find_candidates
 from lmlab.nets.head import Head
 from lmlab.nets.layers import dropout, suffix_hashes
 
 
-class NetConfig(Config):
+class ArchitectureConfig(Config):
     """What the families have in common."""
 
     context: PositiveInt
@@ -37,7 +37,7 @@ class NetConfig(Config):
 
     @abstractmethod
     def body(self) -> nn.Module:
-        """A module from (embeddings, `Pass`, n) to the hidden states of the last n positions."""
+        """A module from (embeddings, `ForwardState`, n) to the last n hidden states."""
 
     def suits_any_length(self) -> bool:
         """Whether what it learns on short windows carries over to long ones."""
@@ -71,7 +71,7 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, config: NetConfig, vocab_size: int, end_of_text: int = -1) -> None:
+    def __init__(self, config: ArchitectureConfig, vocab_size: int, end_of_text: int = -1) -> None:
         super().__init__()
         self.config, self.end_of_text = config, end_of_text
         self.tokens = nn.Embedding(vocab_size, config.width)
@@ -94,7 +94,7 @@ class Network(nn.Module):
         targets: Tensor | None = None,
     ) -> Output:
         config, time = self.config, tokens.shape[1]
-        run = Pass(cache, cache.length if cache else 0)
+        run = ForwardState(cache, cache.length if cache else 0)
         if run.start + time > config.context:
             raise LabError(f"{run.start + time} tokens exceed the context of {config.context}")
         if config.bigrams or config.copying or config.within_documents:

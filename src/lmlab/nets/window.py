@@ -6,12 +6,12 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from lmlab.nets.cache import Pass
+from lmlab.nets.cache import ForwardState
 from lmlab.nets.layers import Linear, delay
-from lmlab.nets.network import NetConfig
+from lmlab.nets.network import ArchitectureConfig
 
 
-class WindowConfig(NetConfig):
+class WindowConfig(ArchitectureConfig):
     family: Literal["window"]
     within_documents: Literal[False] = False
     window: PositiveInt  # tokens read for each prediction
@@ -34,7 +34,7 @@ class Window(nn.Module):
         self.window = config.window
         self.layer = Linear(config.window * config.width, config.hidden)
 
-    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
         x = run.with_past(self, x, self.window - 1)
         side_by_side = torch.cat([delay(x, back)[:, -last:] for back in range(self.window)], -1)
         return torch.tanh(self.layer(side_by_side))

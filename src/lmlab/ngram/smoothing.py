@@ -14,8 +14,8 @@ from lmlab.core.files import Json
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
 from lmlab.core.stored import Arrays, Stored
-from lmlab.corpus.parts import HoldOut, Seen
 from lmlab.ngram.counts import Contexts, Levels, count
+from lmlab.tokenizers.held_out import HoldOut, TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 
 Order = Annotated[int, Field(ge=1, le=32)]
@@ -81,10 +81,11 @@ def smooth(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> tuple[Ar
 
 
 def fit(data: Dataset, config: NgramConfig) -> Stored:
-    tokens = Seen(data.train, config.hold_out).last(config.max_tokens)
+    tokens = TrainingTokens(data.train, config.hold_out).last(config.max_tokens)
     counted = count(tokens, len(data.tokenizer.pieces), config.order)
     arrays, notes = smooth(*counted, config.smoothing)
     stored = sum(len(array) for name, array in arrays.items() if name.endswith(("own", "backoff")))
     size = {"parameters": stored, "active": stored, "tokens": len(tokens), "flops": 0}
     about = {"kind": "ngram", "primer": data.primer, "params": config.model_dump(), "size": size}
+    about["made_from"] = data.made_from
     return Stored(about | notes, arrays, data.tokenizer.to_json())

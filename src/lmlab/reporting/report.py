@@ -7,10 +7,10 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from lmlab.core.files import Json
-from lmlab.reporting.claims import Verdict
+from lmlab.plotting import Canvas
 from lmlab.reporting.figures import context, experts, models, sweeps
-from lmlab.reporting.figures.style import Canvas
 from lmlab.reporting.markdown import FILTERS
+from lmlab.results.claims import Verdict
 
 TEMPLATES = Path(__file__).parent / "templates"
 CONTENTS = "<!-- contents -->"

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from lmlab.core.errors import TextTooShort
-from lmlab.core.files import Json
+from lmlab.core.files import Json, stored_blocks
 from lmlab.core.folders import MODELS, VALID
 from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.core.stored import Stored
-from lmlab.corpus.parts import stored_blocks
 from lmlab.inference.loading import build, extended
 from lmlab.studies.job import Job
 from lmlab.tokenizers.tokens import primed

@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from lmlab.core.files import Json
+from lmlab.core.files import Json, stored_blocks
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokenizer
-from lmlab.corpus.parts import stored_blocks
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer

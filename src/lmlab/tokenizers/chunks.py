@@ -10,8 +10,8 @@ import regex
 
 from lmlab.core.arrays import begins_character, code_points
 from lmlab.core.errors import LabError
+from lmlab.core.files import BLOCK
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.parts import BLOCK
 
 LONGEST = 65_535  # characters in a run, which keeps memory flat on text that has no spaces
 # The rule, for tokenizer.json: letters, digits or other signs, each with one optional space;

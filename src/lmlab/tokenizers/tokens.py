@@ -1,14 +1,14 @@
 """Whole texts as arrays of tokens, kept on disk so that their size does not matter."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import numpy as np
 
 from lmlab.core.arrays import begins_character
-from lmlab.core.files import read_json
+from lmlab.core.files import Json, read_json
 from lmlab.core.folders import TOKENIZERS
 from lmlab.core.protocol import Tokenizer, Tokens
 from lmlab.tokenizers.building import from_json
@@ -54,6 +54,8 @@ class Dataset:
     tokenizer: Tokenizer
     train: Tokens
     valid: Tokens
+    made_from: Json = field(default_factory=dict)  # the corpus's, split's and tokenizer's params
+    has_test: bool = False  # if so, choices may be made on the validation text
 
     @property
     def primer(self) -> int:
@@ -64,4 +66,5 @@ class Dataset:
         folder = TOKENIZERS / name
         tokenizer = from_json(read_json(folder / "tokenizer.json"))
         parts = (np.memmap(folder / f"{p}.bin", _dtype(tokenizer), "r") for p in ("train", "valid"))
-        return cls(tokenizer, *map(np.asarray, parts))
+        train, valid = map(np.asarray, parts)
+        return cls(tokenizer, train, valid, **read_json(folder / "summary.json"))

@@ -6,11 +6,13 @@ import numpy as np
 
 from lmlab.core.errors import TextTooShort
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.parts import Seen
+from lmlab.tokenizers.held_out import TrainingTokens
 
 
 class Batches:
-    def __init__(self, tokens: Seen, rows: int, context: int, shuffled: bool, seed: int) -> None:
+    def __init__(
+        self, tokens: TrainingTokens, rows: int, context: int, shuffled: bool, seed: int
+    ) -> None:
         self.tokens, self.rows, self.shuffled, self.seed = tokens, rows, shuffled, seed
         if len(tokens) < 2:
             raise TextTooShort("no tokens are left to train on")

@@ -9,7 +9,7 @@ from torch import Tensor
 from lmlab.core.files import Json
 from lmlab.core.params import Runtime
 from lmlab.core.stored import Stored
-from lmlab.nets.device import prepare, training_dtype
+from lmlab.nets.device import arithmetic, prepare, training_dtype
 from lmlab.nets.network import Network, end_of_text
 from lmlab.nets.size import measure
 from lmlab.tokenizers.tokens import Dataset
@@ -48,6 +48,7 @@ def fit(
 
     def stored(weights: Iterable[Tensor], steps: int) -> Stored:
         about = {"kind": "network", "primer": data.primer, "params": config.model_dump()}
+        about |= {"made_from": data.made_from, "trained_with": arithmetic(runtime)}
         size = measure(net, steps * config.train.batch * run.length, run.length)
         arrays = {name: w.cpu().numpy() for name, w in zip(net.state_dict(), weights, strict=True)}
         return Stored(about | {"size": size}, arrays, data.tokenizer.to_json())

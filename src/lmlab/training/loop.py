@@ -17,8 +17,8 @@ from tqdm import tqdm
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.parts import Seen
 from lmlab.nets.network import Network
+from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
 from lmlab.training.batches import Batches, spread_windows
@@ -32,7 +32,7 @@ EVALUATED_TOKENS = 1 << 17
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     progress: Progress
     snapshots: dict[int, list[Tensor]]  # by step, in the order of the network's state dict
     length: int  # of the training windows
@@ -47,9 +47,9 @@ def train(
     dtype: torch.dtype,
     checkpoint: Checkpoint | None = None,
     label: str | None = None,
-) -> Run:
+) -> TrainingRun:
     """Train `net` in place."""
-    tokens = Seen(data.train, config.hold_out)
+    tokens = TrainingTokens(data.train, config.hold_out)
     length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
@@ -111,7 +111,7 @@ def train(
     net.eval()
     taken = {step: kept[str(step)] for step in sorted(snapshots) if str(step) in kept}
     passes = progress.step * config.batch * batches.length / len(tokens)
-    return Run(progress, taken, batches.length, passes, seconds)
+    return TrainingRun(progress, taken, batches.length, passes, seconds)
 
 
 def _run_leg(stepper: Stepper, batches: Batches, leg: range, skipped: int, steps: int) -> Tensor:

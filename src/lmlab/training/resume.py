@@ -13,8 +13,8 @@ from torch import Tensor
 
 from lmlab.core.files import Json, atomic
 from lmlab.core.params import Runtime
-from lmlab.core.stage import imported_source
 from lmlab.nets.device import prepare, training_dtype
+from lmlab.process.stage import imported_source
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.settings import NetworkConfig
 

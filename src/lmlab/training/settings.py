@@ -15,8 +15,8 @@ from pydantic import (
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Config, Params, Share, merge, parse
-from lmlab.corpus.parts import HoldOut
-from lmlab.nets.families import AnyNet
+from lmlab.nets.families import AnyArchitecture
+from lmlab.tokenizers.held_out import HoldOut
 from lmlab.training.optimizers import OptimizerConfig
 from lmlab.training.schedules import Schedule
 
@@ -63,7 +63,7 @@ class TrainConfig(Config):
 
 class NetworkConfig(Config):
     tokenizer: str
-    net: AnyNet
+    net: AnyArchitecture
     train: TrainConfig
 
     @model_validator(mode="after")

@@ -5,8 +5,8 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from lmlab.core.params import Config, Share
-from lmlab.nets.cache import Pass
-from lmlab.nets.fused import rms_normalise
+from lmlab.nets.cache import ForwardState
+from lmlab.nets.kernels import rms_normalise
 from lmlab.nets.layers import Layer, Linear, RmsNorm, tail
 from lmlab.nets.transformer.attend import attend
 from lmlab.nets.transformer.positions import Rotary
@@ -54,14 +54,14 @@ class Attention(Layer):
             self.norm = RmsNorm(config.latent)
             self.expand = Linear(config.latent, width // 2 + width, bias=False)
 
-    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
         project = self.from_latent if self.config.latent else self.from_heads
         q, k, v = project(self.input(x), run)
         dropout = self.config.dropout if self.training else 0.0
         y = attend(tail(q, last, 2), k, v, self.window, run.age, self.slopes, dropout)
         return self.output((y if last == 1 else y.transpose(1, 2)).reshape(x.shape[0], last, -1))
 
-    def from_heads(self, x: Tensor, run: Pass) -> tuple[Tensor, Tensor, Tensor]:
+    def from_heads(self, x: Tensor, run: ForwardState) -> tuple[Tensor, Tensor, Tensor]:
         heads, kv_heads = self.config.heads, self.config.kv_heads or self.config.heads
         x = x.view(*x.shape[:2], -1, self.size).transpose(1, 2)  # (rows, all heads, time, size)
         if self.rotary is not None or self.config.qk_norm:
@@ -74,7 +74,7 @@ class Attention(Layer):
             k, v = k.flatten(1, 2), v.flatten(1, 2)
         return q, k, v
 
-    def from_latent(self, x: Tensor, run: Pass) -> tuple[Tensor, Tensor, Tensor]:
+    def from_latent(self, x: Tensor, run: ForwardState) -> tuple[Tensor, Tensor, Tensor]:
         """Keys and values are expanded from one small latent.
 
         Rotation would not survive that, so half of each key is a rotary key shared by the heads.
@@ -93,6 +93,6 @@ class Attention(Layer):
     def normalise(self, x: Tensor) -> Tensor:
         return rms_normalise(x, 1e-6) if self.config.qk_norm else x
 
-    def locate(self, x: Tensor, run: Pass) -> Tensor:
+    def locate(self, x: Tensor, run: ForwardState) -> Tensor:
         x = self.normalise(x)
         return x if self.rotary is None else self.rotary(x, run.start)

@@ -7,8 +7,8 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from lmlab.core.params import Config, Share
-from lmlab.nets.cache import Pass
-from lmlab.nets.fused import squared_relu
+from lmlab.nets.cache import ForwardState
+from lmlab.nets.kernels import squared_relu
 from lmlab.nets.layers import Layer, Linear, dropout, tail
 
 
@@ -37,6 +37,8 @@ class Mlp(Layer):
         self.input = Linear(width, hidden * config.inputs_per_unit, bias)
         self.output = Linear(hidden, width, bias)
 
-    def forward(self, x: Tensor, run: Pass | None = None, last: int | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, run: ForwardState | None = None, last: int | None = None
+    ) -> Tensor:
         hidden = self.input(tail(x, last) if last else x)
         return self.output(self.config.activate(hidden, self.training))

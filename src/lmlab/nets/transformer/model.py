@@ -7,9 +7,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from lmlab.core.params import Share
-from lmlab.nets.cache import Pass
+from lmlab.nets.cache import ForwardState
 from lmlab.nets.layers import Layer, LayerNorm, RmsNorm, dropout, tail
-from lmlab.nets.network import NetConfig
+from lmlab.nets.network import ArchitectureConfig
 from lmlab.nets.transformer.attention import Attention, AttentionConfig
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
 from lmlab.nets.transformer.moe import MixtureOfExperts, MoeConfig
@@ -19,7 +19,7 @@ from lmlab.nets.transformer.recurrence import Recurrence, ShortConvolution
 Mixer = Literal["full", "sliding", "recurrent", "none"]
 
 
-class TransformerConfig(NetConfig):
+class TransformerConfig(ArchitectureConfig):
     family: Literal["transformer"]
     layers: PositiveInt
     mixers: list[Mixer] = Field(["full"], min_length=1)  # repeated to cover the layers
@@ -83,7 +83,7 @@ class Sublayer(Layer):
         self.norm, self.layer, self.dropout = _norm(config), layer, config.dropout
         self.conv = ShortConvolution(config.width, config.conv) if config.conv else None
 
-    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
         y = self.norm(x)
         if self.conv is not None:
             y = self.conv(y, run)
@@ -141,7 +141,7 @@ class Transformer(Layer):
             if module.bias is not None:
                 nn.init.zeros_(module.bias)
 
-    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
         config, time = self.config, x.shape[1]
         if config.positions in ("learned", "sinusoidal"):
             table = self.learned.weight if config.positions == "learned" else self.places

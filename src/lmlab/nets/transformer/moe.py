@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from lmlab.core.params import Config
-from lmlab.nets.cache import Pass, Routing
+from lmlab.nets.cache import ForwardState, Routing
 from lmlab.nets.layers import as_multiplied, tail
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
 
@@ -84,7 +84,7 @@ class MixtureOfExperts(nn.Module):
     def idle_parameters(self) -> int:
         return sum(p.numel() for p in self.experts[self.config.top_k :].parameters())
 
-    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
         flat, top_k = tail(x, last).flatten(0, 1), self.config.top_k
         gates, routing = self.router(flat)
         order = routing.chosen.flatten().argsort(stable=True)  # assignments, grouped by expert

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lmlab.nets.cache import Pass
+from lmlab.nets.cache import ForwardState
 from lmlab.nets.layers import Linear, as_multiplied, delay
 
 
@@ -32,7 +32,7 @@ class Recurrence(nn.Module):
         self.output = Linear(width, width, bias)
         self.memory = nn.Parameter(torch.linspace(-2, 4, width))  # from 1 position to about 50
 
-    def forward(self, x: Tensor, run: Pass, last: int) -> Tensor:
+    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
         value, forget, gate = self.input(x).chunk(3, -1)
         keep = torch.sigmoid(forget + self.memory)
         add = (1 - keep) * value
@@ -54,7 +54,7 @@ class ShortConvolution(nn.Module):
         self.taps = taps
         self.weight = nn.Parameter(torch.zeros(taps * width))  # offsets from the identity
 
-    def forward(self, x: Tensor, run: Pass) -> Tensor:
+    def forward(self, x: Tensor, run: ForwardState) -> Tensor:
         x = as_multiplied(x)
         now, *earlier = self.weight.to(x.dtype).chunk(self.taps)
         known, y = run.with_past(self, x, self.taps - 1), x * (1 + now)

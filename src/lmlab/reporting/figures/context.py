@@ -3,7 +3,7 @@
 import numpy as np
 
 from lmlab.core.files import Json
-from lmlab.reporting.figures.style import BPC, GREY, Canvas, log_axis, look
+from lmlab.plotting import BPC, GREY, Canvas, log_axis, look
 
 ANGLES = {"none": "unchanged", "linear": "interpolation", "ntk": "NTK-aware", "yarn": "YaRN"}
 

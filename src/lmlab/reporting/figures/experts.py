@@ -3,7 +3,7 @@
 import numpy as np
 
 from lmlab.core.files import Json
-from lmlab.reporting.figures.style import GREY, Canvas, log_axis, look
+from lmlab.plotting import GREY, Canvas, log_axis, look
 
 
 def routing(canvas: Canvas, entries: Json) -> None:

@@ -1,7 +1,7 @@
 """Figures of whole models and of their training."""
 
 from lmlab.core.files import Json
-from lmlab.reporting.figures.style import BPC, GREY, Canvas, log_axis, look
+from lmlab.plotting import BPC, GREY, Canvas, log_axis, look
 
 
 def leaderboard(canvas: Canvas, rows: list[Json]) -> None:

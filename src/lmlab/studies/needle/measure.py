@@ -5,12 +5,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from lmlab.core.files import Json
+from lmlab.core.files import Json, stored_blocks
 from lmlab.core.folders import VALID
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel
-from lmlab.corpus.parts import stored_blocks
-from lmlab.inference.extension import Extension
+from lmlab.rope_scaling import Extension
 from lmlab.scoring.windows import bits_of
 from lmlab.studies.job import Job
 from lmlab.studies.subject import open_model, require

@@ -7,15 +7,15 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from lmlab.analysis.scaling import CHINCHILLA
+from lmlab.commands import catalogue
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.folders import TOKENIZERS
 from lmlab.core.params import Config, Params, parse
-from lmlab.corpus.parts import Seen
-from lmlab.lab import catalogue
-from lmlab.nets.families import AnyNet
-from lmlab.nets.network import NetConfig, Network
+from lmlab.nets.families import AnyArchitecture
+from lmlab.nets.network import ArchitectureConfig, Network
 from lmlab.nets.size import measure
+from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.settings import network_config
 
@@ -39,15 +39,15 @@ class Shape(Config):
     experts: Annotated[int, Field(ge=1, le=1024)] | None = None
     top_k: PositiveInt = 2
 
-    def net(self) -> NetConfig:
+    def net(self) -> ArchitectureConfig:
         fields = self.model_dump(include={"layers", "width", "context"})
         fields["attention"] = self.model_dump(include={"heads", "kv_heads"})
         if self.experts:
             fields["moe"] = {"experts": self.experts, "top_k": self.top_k, "renormalise": False}
-        return parse(AnyNet, fields | {"family": "transformer", "tie": True}, "")
+        return parse(AnyArchitecture, fields | {"family": "transformer", "tie": True}, "")
 
 
-def _configured(model: str, costing: Costing) -> tuple[NetConfig, int, int, int]:
+def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, int, int]:
     """The net, its vocabulary, its training tokens and the length of its training windows."""
     if model not in catalogue.known_models():
         raise catalogue.unknown(model)
@@ -58,7 +58,7 @@ def _configured(model: str, costing: Costing) -> tuple[NetConfig, int, int, int]
     length = train.length or net.context
     if (TOKENIZERS / config.tokenizer).exists():
         data = Dataset.open(config.tokenizer)
-        text = len(Seen(data.train, train.hold_out))
+        text = len(TrainingTokens(data.train, train.hold_out))
         length = min(length, text - 1)
         tokens = train.step_count(text, length) * train.batch * length
         return net, costing.vocab or len(data.tokenizer.pieces), tokens, length

@@ -13,10 +13,9 @@ from lmlab.analysis.comparison import (
     seed_noise,
     verdict,
 )
-from lmlab.core.files import Json
+from lmlab.core.files import Json, stored_blocks
 from lmlab.core.folders import SCORES, SWEEPS, TRAIN, VALID
 from lmlab.core.protocol import Floats
-from lmlab.corpus.parts import stored_blocks
 
 MATCH_RUNS = (1, 4, 8)
 FEWEST_STEPS = 100  # in which networks get past their start

@@ -14,9 +14,9 @@ from typing import Any
 import networkx
 
 from lmlab.core.errors import LabError
-from lmlab.core.orphans import die_with_parent
-from lmlab.lab import catalogue
-from lmlab.lab.status import open_repo
+from lmlab.core.params import Params, Runtime
+from lmlab.pipeline.status import open_repo
+from lmlab.process.orphans import die_with_parent
 
 LOGS = Path(".dvc/tmp/logs")
 DVC = [sys.executable, "-m", "dvc", "--wait-for-lock", "repro"]
@@ -25,7 +25,7 @@ MOST_JOBS = 8  # by default; each may take a gigabyte
 
 def default_jobs() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(max(cores // catalogue.runtime().threads, 1), MOST_JOBS)
+    return min(max(cores // Params().get("runtime", Runtime).threads, 1), MOST_JOBS)
 
 
 def _plan(targets: Sequence[str]) -> dict[str, set[str]]:
@@ -55,7 +55,7 @@ def _start(*arguments: str, **options: Any) -> subprocess.Popen[bytes]:
     return subprocess.Popen([*DVC, *arguments], env=env, preexec_fn=in_child, **options)
 
 
-class Job:
+class RunningStage:
     def __init__(self, stage: str) -> None:
         self.stage, self.began = stage, time.monotonic()
         self.log = LOGS / f"{stage.replace(os.sep, '-')}.log"
@@ -72,13 +72,13 @@ class Job:
 def _run(plan: dict[str, set[str]], jobs: int) -> None:
     order, done = TopologicalSorter(plan), 0
     ready: list[str] = []
-    running: list[Job] = []
+    running: list[RunningStage] = []
     order.prepare()
     try:
         while order.is_active():
             ready = sorted([*ready, *order.get_ready()], key=list(plan).index)
             while ready and len(running) < jobs:
-                running.append(Job(ready.pop(0)))
+                running.append(RunningStage(ready.pop(0)))
                 print(f"{'':9} started  {running[-1].stage}", flush=True)
             time.sleep(0.05)
             for job in [job for job in running if job.process.poll() is not None]:
@@ -97,7 +97,7 @@ def _run(plan: dict[str, set[str]], jobs: int) -> None:
             job.process.wait()
 
 
-def repro(targets: Sequence[str] = (), jobs: int | None = None) -> None:
+def run_stages(targets: Sequence[str] = (), jobs: int | None = None) -> None:
     """Bring these stages, or all, up to date."""
     jobs = default_jobs() if jobs is None else jobs
     if jobs < 1:

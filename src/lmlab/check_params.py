@@ -11,7 +11,7 @@ from lmlab.core.files import Json
 from lmlab.core.params import MODEL_BLOCKS, Params, Runtime
 from lmlab.corpus.documents import CorpusConfig
 from lmlab.corpus.split import SplitConfig
-from lmlab.inference.mixing import MixtureConfig, shared_params
+from lmlab.mixtures.fitting import MixtureConfig, shared_params
 from lmlab.ngram.smoothing import NgramConfig
 from lmlab.studies.sweep import variants
 from lmlab.tokenizers.building import TokenizerConfig
@@ -82,8 +82,8 @@ def _models(params: Params, tokenizers: list[str]) -> list[str]:
 
 
 def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
-    modules = [import_module(f"lmlab.studies.{m.name}") for m in iter_modules(studies.__path__)]
-    known = {m.__name__.rpartition(".")[2]: m for m in modules if hasattr(m, "measure")}
+    kinds = [m.name for m in iter_modules(studies.__path__) if m.ispkg]
+    known = {kind: import_module(f"lmlab.studies.{kind}.measure") for kind in kinds}
     for kind in params.names("studies"):
         _among(kind, known, "studies")
         names = params.names(f"studies.{kind}")

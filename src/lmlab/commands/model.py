@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt
 
+from lmlab.commands import catalogue
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import Tokens
 from lmlab.core.stored import Stored
-from lmlab.core.threads import spin_briefly
-from lmlab.corpus.documents import check_size
-from lmlab.corpus.read import read_blocks
+from lmlab.corpus.documents import read_text
 from lmlab.export.arpa import write_arpa
 from lmlab.export.page import shaded
 from lmlab.inference.loading import build, extended
-from lmlab.lab import catalogue
 from lmlab.ngram.model import NgramModel
+from lmlab.process.threads import spin_briefly
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import as_text, generate
 from lmlab.scoring.tables import Columns, Score, token_rows, total, written
@@ -77,8 +76,7 @@ class Model:
             raise LabError("the text, the table and the page must be different files")
         if folders := [path for path in paths if path.is_dir()]:
             raise LabError(f"{folders[0]} is a folder")
-        check_size([Path(file)])
-        text = self._primed(read_blocks(Path(file), encoding))
+        text = self._primed(read_text(Path(file), encoding))
         predictions = sliding(self.raw, text)
         if html:
             title = f"{Path(file).name} under {self.name}"

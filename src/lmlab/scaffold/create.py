@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from pydoc_data.topics import topics
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ruamel.yaml import YAML
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import refuse_existing
-from lmlab.corpus.documents import CorpusConfig, pack
-from lmlab.corpus.listing import NOT_TEXT, list_files
-from lmlab.lab.overlay import write_params
+from lmlab.corpus.listing import list_files
+from lmlab.scaffold.overlay import write_params
+from lmlab.scaffold.texts import add_texts
 
 PACKAGE = Path(__file__).resolve().parents[1]
 PROFILES = Path(__file__).parent / "profiles"
@@ -59,18 +60,6 @@ def _copy_template(lab: Path) -> None:
     (lab / "text/.gitkeep").touch()
 
 
-def _copy_texts(paths: Sequence[Path], folder: Path) -> None:
-    """Documents are read in order of name, so number them in the order given."""
-    for number, path in enumerate(paths, 1):
-        name = path.resolve().name.lstrip(".")
-        name += ".txt" if any(map(Path(name).match, NOT_TEXT)) else ""  # it was asked for by name
-        target = folder / (f"{number}-{name}" if len(paths) > 1 else name)
-        for file in list_files(path):
-            copy = target / file.relative_to(path)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
-
-
 def _run(folder: Path, *command: str) -> None:
     # Git's variables would aim these commands at the repository that they were started from.
     local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -102,29 +91,28 @@ def init(
     text: Sequence[str | Path] = (),
     profile: str = "default",
     encoding: str = "utf-8",
+    **corpus: Any,
 ) -> None:
-    """Make a lab in `folder`, which must be new or empty."""
+    """Make a lab in `folder`, which must be new or empty. `corpus` has further params."""
     folder, paths = Path(folder), [Path(path) for path in text]
     if profile != "default" and not (PROFILES / f"{profile}.yaml").exists():
-        raise LabError(f"profile must be default, demo or gpu (got {profile!r})")
+        known = ", ".join(sorted(file.stem for file in PROFILES.iterdir()))
+        raise LabError(f"profile must be default, {known} (got {profile!r})")
     refuse_existing(folder)
-    if paths:  # fail now, on the user's own file names
-        pack([file for path in paths for file in list_files(path)], CorpusConfig(encoding=encoding))
-    folder.mkdir(parents=True, exist_ok=True)
     # On the same disk, so that the moves below cannot fail for lack of room.
-    with TemporaryDirectory(prefix=".", dir=folder.resolve()) as scratch:
+    nearest = next(each for each in (folder, *folder.resolve().parents) if each.is_dir())
+    with TemporaryDirectory(prefix=".", dir=nearest.resolve()) as scratch:
         lab = Path(scratch)
         _copy_template(lab)
-        _copy_texts(paths, lab / "text")
+        changes = [YAML().load(PROFILES / f"{profile}.yaml")] if profile != "default" else []
+        if paths or corpus or profile == "demo":
+            changes.append(add_texts(lab, paths, encoding=encoding, **corpus))
         if profile == "demo" and not paths:
             (lab / "text/python.txt").write_text("".join(dict.fromkeys(topics.values())), "utf-8")
-        changes = [YAML().load(PROFILES / f"{profile}.yaml")] if profile != "default" else []
-        if paths or profile == "demo":
-            own = CorpusConfig(encoding=encoding).model_dump()
-            changes.append({"corpus": own})
         if changes:
             write_params(lab / "params.yaml", *changes)
         _commit(lab)
+        folder.mkdir(parents=True, exist_ok=True)
         # Entry by entry, since the folder may be the shell's working directory.
         for entry in lab.iterdir():
             entry.rename(folder / entry.name)

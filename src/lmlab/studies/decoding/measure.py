@@ -6,12 +6,11 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from lmlab.analysis.words import REPEAT, known_words, real_share, repetition
-from lmlab.core.files import Json, read_json
+from lmlab.core.files import Json, read_json, stored_blocks
 from lmlab.core.folders import TRAIN, TRAINING
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.core.stored import Stored
-from lmlab.corpus.parts import stored_blocks
 from lmlab.inference.loading import build
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import as_text, generate

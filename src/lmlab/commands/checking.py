@@ -3,8 +3,8 @@
 from lmlab.core.errors import LabError
 from lmlab.core.folders import SPLITS
 from lmlab.core.params import Params, lookup
-from lmlab.reporting import claims
-from lmlab.reporting.claims import Verdict
+from lmlab.results import claims
+from lmlab.results.claims import Verdict
 
 # How many keys of a metric's path name the stage that measured it.
 STAGE_KEYS = {"corpus": 1, "studies": 3}
@@ -16,8 +16,8 @@ def check(partial: bool = False) -> list[Verdict]:
         return claims.check(claims.reported())
     # Imported late, for pandas and DVC.
     from lmlab.analysis.comparison import seed_groups
-    from lmlab.lab.status import current_outputs
-    from lmlab.reporting.results import gather
+    from lmlab.pipeline.status import current_outputs
+    from lmlab.results.gather import gather
 
     params, current = Params(), current_outputs()
     if SPLITS not in current:

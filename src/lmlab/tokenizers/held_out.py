@@ -1,7 +1,5 @@
-"""The training, validation and held-out parts of the corpus."""
+"""The slice of the training text that is held out, to make choices on."""
 
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -9,19 +7,11 @@ from pydantic import Field
 
 from lmlab.core.protocol import Tokens
 
-BLOCK = 1 << 20  # characters
 MIN_HELD_OUT = 256  # tokens
 HoldOut = Annotated[float, Field(ge=0, le=0.5)]
 
 
-def stored_blocks(path: Path) -> Iterator[str]:
-    """A file that the pipeline wrote, exactly."""
-    with path.open(encoding="utf-8", newline="") as file:
-        while block := file.read(BLOCK):
-            yield block
-
-
-class Seen:
+class TrainingTokens:
     """The training tokens without a held-out slice, with nothing copied.
 
     The slice comes from the middle: a text's start is often front matter, and its end is the

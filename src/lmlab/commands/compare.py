@@ -15,13 +15,13 @@ from lmlab.analysis.comparison import (
     seed_noise,
     verdict,
 )
+from lmlab.commands import catalogue
+from lmlab.commands.model import File, load
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.folders import RESULTS, SCORES
 from lmlab.core.protocol import Floats
-from lmlab.corpus.read import read_blocks
-from lmlab.lab import catalogue
-from lmlab.lab.model import File, load
+from lmlab.corpus.documents import read_text
 from lmlab.scoring.tables import join
 
 FEWEST_CHARACTERS, MOST_BYTES = 200, 50_000_000
@@ -84,7 +84,7 @@ def compare(a: str, b: str, text: File | None = None, encoding: str = "utf-8") -
     if text and Path(text).stat().st_size > MOST_BYTES:
         raise LabError(f"{text} is past the limit of {MOST_BYTES:,} bytes for a comparison")
     if text:
-        content = "".join(read_blocks(Path(text), encoding))
+        content = "".join(read_text(Path(text), encoding))
         first, second = _on_text(a, content), _on_text(b, content)
     else:
         first, second = _from_pipeline(a), _from_pipeline(b)

@@ -13,7 +13,7 @@ from lmlab.core.errors import LabError
 from lmlab.core.files import Json, read_json
 from lmlab.core.folders import SCORES, SPLITS, STUDIES, SWEEPS, TRAINING, VALID
 from lmlab.core.params import Params
-from lmlab.reporting.findings import compare_models, describe_sweep, judge_extensions
+from lmlab.results.findings import compare_models, describe_sweep, judge_extensions
 
 
 def gather(params: Params, only: set[Path] | None = None) -> Json:

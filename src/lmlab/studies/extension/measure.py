@@ -10,9 +10,9 @@ from lmlab.core.files import Json
 from lmlab.core.folders import TRAIN
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel, Tokens
-from lmlab.inference.extension import Method
 from lmlab.inference.network import NetworkModel, NoSuchPosition
 from lmlab.nets.device import training_dtype
+from lmlab.rope_scaling import Method
 from lmlab.scoring.windows import window_bits
 from lmlab.studies.job import Job
 from lmlab.studies.subject import open_model, require, tokens_of

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lmlab.core.files import Json
 from lmlab.core.params import Config
-from lmlab.inference.extension import Extension
+from lmlab.rope_scaling import Extension
 from lmlab.studies.job import Job
 
 SUBJECTS = None

@@ -2,10 +2,9 @@
 
 from pydantic import Field, PositiveInt
 
-from lmlab.core.files import Json
+from lmlab.core.files import Json, stored_blocks
 from lmlab.core.folders import TRAIN, VALID
 from lmlab.core.params import Config
-from lmlab.corpus.parts import stored_blocks
 from lmlab.studies.job import Job
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.building import BpeConfig, VocabSize
