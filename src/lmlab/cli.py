@@ -156,7 +156,7 @@ def parser() -> Parser:
 
     add = command(repro)
     add("targets", nargs="*", metavar="NAME", help="comparisons, models or stages (default: all)")
-    add("-j", "--jobs", type=int, help="stages at once (default: cores / runtime.threads)")
+    add("-j", "--jobs", type=int, help="stages at once (default: as many as there are cores for)")
 
     add = command(check)
     add("--partial", action="store_true", help="check data/ for the stages that are up to date")

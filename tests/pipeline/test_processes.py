@@ -100,7 +100,6 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(lab, unbroken, command, ho
 )
 def test_no_stage_outlives_a_killed_run(lab, command, shell, processes, phase):
     labs.set_params(lab, networks={"moe": {"train": {"steps": 100_000, "processes": processes}}})
-    fewest = 2 if command.startswith("lmlab") else 1  # the stage, and DVC too under lmlab
     command = f"SHELL={shell} exec {command} train@moe"
     process = started_training(lab, command) if phase == "training" else labs.start(lab, command)
     while phase != "training" and not imports_torch(process, phase):
@@ -114,7 +113,7 @@ def test_no_stage_outlives_a_killed_run(lab, command, shell, processes, phase):
     survivors = list(filter(is_alive, children))
     for survivor in survivors:
         survivor.kill()
-    assert len(children) >= fewest and not survivors
+    assert children and not survivors
 
 
 def test_a_partial_check_works_during_a_run(lab):
@@ -154,7 +153,8 @@ def test_side_by_side_gives_the_outputs_and_the_lock_of_dvc_repro(unbroken, tmp_
     lab = shutil.copytree(unbroken.with_name("new"), tmp_path / "lab")
     assert "finished report" in labs.run(lab, "lmlab repro -j 2")
     assert labs.contents(lab, "data", "reports") == labs.contents(unbroken, "data", "reports")
-    assert labs.read_yaml(lab / "dvc.lock") == labs.read_yaml(unbroken / "dvc.lock")
+    assert (lab / "dvc.lock").read_bytes() == (unbroken / "dvc.lock").read_bytes()
+    assert labs.contents(lab, ".dvc/cache") == labs.contents(unbroken, ".dvc/cache")
     assert "up to date" in labs.run(lab, "lmlab repro -j 2")
 
     labs.set_params(lab, networks={"moe": {"train": {"optimizer": {"rate": 1e30}}}})

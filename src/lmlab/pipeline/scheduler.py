@@ -1,117 +1,127 @@
-"""Running independent stages side by side, each as its own `dvc repro`, under DVC's locks."""
+"""`dvc repro`, with independent stages side by side."""
 
 import os
-import signal
-import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from graphlib import TopologicalSorter
-from pathlib import Path
-from typing import Any
-
-import networkx
 
 from lmlab.core.errors import LabError
-from lmlab.core.params import Params, Runtime
-from lmlab.pipeline.status import open_repo
-from lmlab.process.orphans import die_with_parent
+from lmlab.core.params import Params, Runtime, lookup
+from lmlab.pipeline.engine import Pipeline, writing
+from lmlab.pipeline.jobs import Job
 
-LOGS = Path(".dvc/tmp/logs")
-DVC = [sys.executable, "-m", "dvc", "--wait-for-lock", "repro"]
 MOST_JOBS = 8  # by default; each may take a gigabyte
 
 
-def default_jobs() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(max(cores // Params().get("runtime", Runtime).threads, 1), MOST_JOBS)
+def _cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
-def _plan(targets: Sequence[str]) -> dict[str, set[str]]:
-    """The stages that may have to run, in the order of dvc.yaml, and those that each waits for."""
-    with open_repo() as repo, repo.lock:
-        graph = repo.index.graph  # edges lead from a stage to what it needs
-        wanted = {s for target in targets for s in repo.stage.collect(target, with_deps=True)}
-        changed = {stage for stage in wanted or graph if stage.changed()}
-        todo = changed.union(*(networkx.ancestors(graph, stage) for stage in changed))
-        todo &= wanted or set(graph)
-        names = {stage: stage.addressing for stage in repo.index.stages if stage in todo}
-        plan = {name: {names[n] for n in graph[s] if n in todo} for s, name in names.items()}
-    first = plan.keys() & {"validate"}
-    return {name: needs | (first - {name}) for name, needs in plan.items()}
+def _threads(params: Params, stage: str) -> int:
+    """A network's own `train.threads`, from its entry or its recipe, or else the lab's."""
+    kind, _, name = stage.partition("@")
+    entry = f"networks.{name}"
+    recipe = f"recipes.{lookup(params.tree, f'{entry}.recipe')}"
+    paths = [f"{entry}.train.threads", f"{recipe}.train.threads"] if kind == "train" else []
+    for path in [*paths, "runtime.threads"]:
+        if isinstance(threads := lookup(params.tree, path), int) and threads > 0:
+            return threads
+    return Runtime().threads
 
 
-def _start(*arguments: str, **options: Any) -> subprocess.Popen[bytes]:
-    """A `dvc repro` that can be interrupted, and that ends if this process is killed."""
+class Schedule:
+    """Runs stages as soon as those that they need are done and `room` has space for their width."""
 
-    def in_child() -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it in background jobs
-        die_with_parent()
+    def __init__(
+        self, pipeline: Pipeline, names: list[str], width: Callable[[str], int], room: int
+    ) -> None:
+        self.pipeline, self.room, self.total = pipeline, room, len(names)
+        self.width = {name: min(width(name), room) for name in names}
+        first = {"validate"} & set(names)  # so that a typo costs seconds
+        self.order = TopologicalSorter({n: pipeline.needs(n) | (first - {n}) for n in names})
+        self.waiting: list[str] = []
+        self.running: list[Job] = []
+        self.done = self.worked = 0
 
-    # The commands in dvc.yaml take `python` from the PATH.
-    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    env = os.environ | {"PATH": path}
-    return subprocess.Popen([*DVC, *arguments], env=env, preexec_fn=in_child, **options)
+    def run(self) -> None:
+        self.order.prepare()
+        try:
+            while self.order.is_active():
+                self._queue()
+                self._start()
+                self._collect()
+        finally:
+            for job in self.running:
+                job.kill()
+        if not self.worked:
+            print("Everything is up to date.")
 
+    def _queue(self) -> None:
+        while ready := self.order.get_ready():
+            for name in ready:
+                if self.pipeline.changed(name):
+                    self.waiting.append(name)
+                else:
+                    self._done(name)
+            # Wide stages, and those that many wait for, would leave cores idle if they came last.
+            self.waiting.sort(key=lambda name: (-self.width[name], -self.pipeline.followers(name)))
 
-class RunningStage:
-    def __init__(self, stage: str) -> None:
-        self.stage, self.began = stage, time.monotonic()
-        self.log = LOGS / f"{stage.replace(os.sep, '-')}.log"
-        with self.log.open("wb") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            # In a group of its own, so that one signal reaches the script that DVC starts too.
-            self.process = _start("--single-item", stage, process_group=0, **streams)
+    def _fits(self, name: str) -> bool:
+        taken = sum(self.width[job.stage] for job in self.running)
+        return taken + self.width[name] <= self.room
 
-    def interrupt(self) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGINT)
+    def _start(self) -> None:
+        while self.waiting and self._fits(self.waiting[0]):
+            name = self.waiting.pop(0)
+            if not self.pipeline.begin(name):
+                self._done(name, f"verified {name}")
+            elif self.pipeline.restore(name):
+                self.pipeline.commit(name)
+                self._done(name, f"restored {name} from the cache")
+            else:
+                print(f"{'':9} started  {name}", flush=True)
+                alone = self.width[name] == self.room
+                self.running.append(Job(name, *self.pipeline.commands(name), alone))
 
+    def _collect(self) -> None:
+        ended = [job for job in self.running if job.process.poll() is not None]
+        if self.running and not ended:
+            time.sleep(0.02)
+        for job in sorted(ended, key=lambda job: job.process.returncode != 0):  # keep good work
+            self.running.remove(job)
+            self._finish(job)
 
-def _run(plan: dict[str, set[str]], jobs: int) -> None:
-    order, done = TopologicalSorter(plan), 0
-    ready: list[str] = []
-    running: list[RunningStage] = []
-    order.prepare()
-    try:
-        while order.is_active():
-            ready = sorted([*ready, *order.get_ready()], key=list(plan).index)
-            while ready and len(running) < jobs:
-                running.append(RunningStage(ready.pop(0)))
-                print(f"{'':9} started  {running[-1].stage}", flush=True)
-            time.sleep(0.05)
-            for job in [job for job in running if job.process.poll() is not None]:
-                running.remove(job)
-                if job.process.returncode:
-                    last = job.log.read_text(errors="replace").splitlines()[-12:]
-                    raise LabError("\n".join([f"{job.stage} failed; its log is {job.log}", *last]))
-                order.done(job.stage)
-                done, seconds = done + 1, time.monotonic() - job.began
-                count = f"{done:4}/{len(plan):<4}"
-                print(f"{count} finished {job.stage} in {seconds:.0f} s", flush=True)
-    finally:
-        for job in running:  # training resumes from its checkpoint
-            job.interrupt()
-        for job in running:
-            job.process.wait()
+    def _finish(self, job: Job) -> None:
+        name, lines = job.stage, job.last_lines()
+        if job.process.returncode:
+            where = f"; its log is {job.log}" if lines else ""
+            raise LabError("\n".join([f"{name} failed{where}", *lines]))
+        self.pipeline.look_again()
+        if edited := self.pipeline.edited(name):
+            raise LabError(f"{', '.join(edited)} changed while {name} ran; run it again")
+        self.pipeline.commit(name)
+        seconds = time.monotonic() - job.began
+        self._done(name, f"\n{'':19}".join([f"finished {name} in {seconds:.0f} s", *lines]))
+
+    def _done(self, name: str, news: str = "") -> None:
+        self.order.done(name)
+        self.done += 1
+        if news:
+            self.worked += 1
+            print(f"{self.done:4}/{self.total:<4} {news}", flush=True)
 
 
 def run_stages(targets: Sequence[str] = (), jobs: int | None = None) -> None:
-    """Bring these stages, or all, up to date."""
-    jobs = default_jobs() if jobs is None else jobs
-    if jobs < 1:
+    """Bring these stages, or all, up to date: `jobs` at a time, or enough to fill the cores."""
+    if jobs is not None and jobs < 1:
         raise LabError(f"jobs must be at least 1 (got {jobs})")
-    if jobs == 1:
-        process = _start(*targets)
-        try:
-            process.wait()
-        finally:
-            process.wait()  # a Ctrl-C reaches DVC too; let it release its locks
-        if process.returncode:
-            raise LabError("dvc repro failed")
-    elif plan := _plan(targets):
-        LOGS.mkdir(parents=True, exist_ok=True)
-        _run(plan, jobs)
-    else:
-        print("Everything is up to date.")
+    params, cores = Params(), _cores()
+
+    def width(stage: str) -> int:
+        return 1 if jobs else max(_threads(params, stage), -(-cores // MOST_JOBS))
+
+    with writing() as pipeline:
+        Schedule(pipeline, pipeline.leading_to(targets), width, jobs or cores).run()

@@ -10,6 +10,8 @@ from threading import Thread
 
 import psutil
 
+LAUNCHER = "LMLAB_DVC_PID"  # the variable with the number of the process that runs the pipeline
+
 
 def die_with_parent() -> None:
     if sys.platform == "linux":
@@ -24,7 +26,7 @@ def die_with_launcher() -> None:
     if stage := os.environ.get("DVC_STAGE"):
         # DVC need not be the parent: dash, unlike bash, stays in between, and so does torchrun.
         # Its number is handed down, since it may be gone before torchrun's processes start.
-        dvc = int(os.environ.setdefault("LMLAB_DVC_PID", str(_launcher_of(stage))))
+        dvc = int(os.environ.setdefault(LAUNCHER, str(_launcher_of(stage))))
         if dvc != os.getppid():
             Thread(target=_watch, args=(dvc,), daemon=True).start()
 

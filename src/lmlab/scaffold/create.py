@@ -96,7 +96,7 @@ def init(
     """Make a lab in `folder`, which must be new or empty. `corpus` has further params."""
     folder, paths = Path(folder), [Path(path) for path in text]
     if profile != "default" and not (PROFILES / f"{profile}.yaml").exists():
-        known = ", ".join(sorted(file.stem for file in PROFILES.iterdir()))
+        known = ", ".join(sorted(file.stem for file in PROFILES.glob("*.yaml")))
         raise LabError(f"profile must be default, {known} (got {profile!r})")
     refuse_existing(folder)
     # On the same disk, so that the moves below cannot fail for lack of room.
@@ -104,6 +104,8 @@ def init(
     with TemporaryDirectory(prefix=".", dir=nearest.resolve()) as scratch:
         lab = Path(scratch)
         _copy_template(lab)
+        if (claims := PROFILES / "claims" / f"{profile}.yaml").exists():
+            shutil.copyfile(claims, lab / "claims.yaml")
         changes = [YAML().load(PROFILES / f"{profile}.yaml")] if profile != "default" else []
         if paths or corpus or profile == "demo":
             changes.append(add_texts(lab, paths, encoding=encoding, **corpus))

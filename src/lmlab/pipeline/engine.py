@@ -1,0 +1,246 @@
+"""DVC's graph, hashes and caches. Every use of DVC's internals is in this file.
+
+`dvc repro` hashes a folder, and parses params.yaml, again for each stage that lists it. Here each
+is read once, and a stage's steps are apart, so that several stages can be under way at a time.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import networkx
+from dvc.dependency import ParamsDependency
+from dvc.exceptions import DvcException
+from dvc.lock import LockError
+from dvc.repo import Repo
+from dvc.repo.reproduce import get_active_graph, plan_repro
+from dvc.stage.cache import _can_hash
+from dvc.stage.run import get_executable, prepare_kwargs
+from dvc.stage.serialize import to_lockfile, to_single_stage_lockfile
+from dvc.utils.serialize import dumps_yaml, load_path
+from dvc.utils.strictyaml import YAMLSyntaxError, YAMLValidationError
+from dvc_data.hashfile.hash_info import HashInfo
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.pipeline.lockfile import LOCK, LockFile
+from lmlab.pipeline.repair import BUSY, repair
+
+Stage = Any  # DVC's own; other modules know a stage by its name
+
+
+@contextmanager
+def _repo() -> Iterator[Any]:
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    try:
+        with Repo() as repo:
+            if Path(repo.root_dir) != Path.cwd().resolve():
+                raise LabError(f"run this in the lab's top folder, {repo.root_dir}")
+            yield repo
+    except LockError:
+        raise LabError(BUSY) from None
+    except DvcException as error:
+        reason = " ".join(f"{error} {error.__cause__ or ''}".split())
+        hint = "; delete a heading that has no entries left" * ("cannot redefine" in reason)
+        raise LabError(reason + hint) from None
+
+
+@contextmanager
+def reading() -> Iterator["Pipeline"]:
+    """The pipeline with no lock, so as not to be in the way of a run."""
+    with _repo() as repo:
+        yield Pipeline(repo)
+
+
+@contextmanager
+def writing() -> Iterator["Pipeline"]:
+    """The pipeline under DVC's lock, once what an interrupted run left is put right."""
+    with _repo() as repo, repo.lock, repo.scm_context(quiet=True):
+        repair(Path(repo.tmp_dir), Path(repo.stage_cache.cache_dir))
+        try:
+            pipeline = Pipeline(repo)
+        except (YAMLSyntaxError, YAMLValidationError) as error:
+            if Path(error.path) != LOCK:
+                raise
+            LockFile([]).mend()
+            pipeline = Pipeline(repo)
+        yield pipeline
+
+
+class Pipeline:
+    def __init__(self, repo: Any) -> None:
+        self._repo = repo
+        self._graph = get_active_graph(repo.index.graph)  # from a stage to those that it needs
+        ordered = plan_repro(self._graph)
+        self._stages: dict[str, Stage] = {stage.addressing: stage for stage in ordered}
+        self.names = list(self._stages)  # in the order in which `dvc repro` runs them
+        self._hashed: dict[str, tuple[Any, Any]] = {}
+        self.followers = cache(self._followers)
+        self._parsed = cache(partial(load_path, fs=repo.fs))
+        self.lock = LockFile(self.names)
+
+    # The graph
+
+    def needs(self, name: str) -> set[str]:
+        return {stage.addressing for stage in self._graph[self._stages[name]]}
+
+    def _followers(self, name: str) -> int:
+        return len(networkx.ancestors(self._graph, self._stages[name]))
+
+    def leading_to(self, targets: Sequence[str]) -> list[str]:
+        """The stages that these targets of `dvc repro` need, themselves included; or all."""
+        ends = [stage for target in targets for stage in self._repo.stage.collect(target)]
+        wanted = {stage.addressing for stage in plan_repro(self._graph, ends)}
+        return [name for name in self.names if name in wanted]
+
+    def outputs(self, name: str) -> list[Path]:
+        return [_path(out) for out in self._stages[name].outs]
+
+    # What has changed
+
+    def look_again(self) -> None:
+        """Forget the hashes, as files may have been written since."""
+        self._hashed.clear()
+        self._parsed.cache_clear()
+
+    def _now(self, dep: Any) -> tuple[Any, Any]:
+        """The size and the hash of a dep as it stands, or the values of its params."""
+        if not dep.exists:
+            return None, None
+        if isinstance(dep, ParamsDependency):
+            return dep.meta, HashInfo(dep.PARAM_PARAMS, self._values(dep))
+        if dep.fs_path not in self._hashed:
+            self._hashed[dep.fs_path] = dep._get_hash_meta()
+        return self._hashed[dep.fs_path]
+
+    def _values(self, dep: Any) -> Any:
+        tree, values = self._parsed(dep.fs_path), {}
+        for key in dep.params:
+            with suppress(LookupError, TypeError, ValueError):
+                values[key] = _dig(tree, key)
+        return values if dep.params else tree
+
+    def _changed_deps(self, stage: Stage) -> list[Any]:
+        if stage.frozen:
+            return []
+        if not stage.cmd:  # the source of a `dvc import`
+            return [dep for dep in stage.deps if dep.status()]
+        return [dep for dep in stage.deps if self._now(dep)[1] != dep.hash_info]
+
+    def _must_run(self, stage: Stage) -> bool:
+        always = not stage.frozen and (stage.always_changed or stage.is_callback)
+        return bool(always or stage.changed_stage())
+
+    def changed(self, name: str) -> bool:
+        """Whether `dvc repro` would run this stage, or restore its outputs."""
+        stage = self._stages[name]
+        if self._must_run(stage) or self._changed_deps(stage):
+            return True
+        return any(out.status() for out in stage.outs)
+
+    def stale(self, name: str) -> bool:
+        """Like `changed`, but cached data may be absent, as in a fresh clone."""
+        stage = self._stages[name]
+        made = [out for each in self._graph[stage] for out in each.outs if out.use_cache]
+
+        def excused(dep: Any) -> bool:
+            sources = [out for out in made if dep.fs.overlaps(dep.fs_path, out.fs_path)]
+            if not sources or any(out.exists for out in sources):
+                return False
+            same = (out for out in sources if out.fs_path == dep.fs_path)
+            return all(out.hash_info == dep.hash_info for out in same)
+
+        if self._must_run(stage) or not all(map(excused, self._changed_deps(stage))):
+            return True
+        present = (out for out in stage.outs if out.exists or not out.use_cache)
+        unmade = any(not out.hash_info for out in stage.outs)
+        return unmade or any(out.workspace_status() for out in present)
+
+    # Running a stage: `begin`, then `restore` or its `commands`, then `commit`
+
+    def begin(self, name: str) -> bool:
+        """Note the inputs and clear the outputs. False if DVC has done all that there is to do."""
+        stage = self._stages[name]
+        if stage.frozen or not stage.cmd:
+            stage.reproduce()
+            self._write_down(stage)
+            return False
+        if self._must_run(stage) or self._changed_deps(stage):
+            for out in stage.outs:
+                out.clear()  # what dvc.lock says of them no longer holds
+        for dep in stage.deps:
+            meta, hash_info = self._now(dep)
+            if hash_info is None or (isinstance(dep, ParamsDependency) and _lacks(dep, hash_info)):
+                dep.save()  # which raises DVC's own error
+            dep.meta, dep.hash_info = meta, hash_info
+            dep.get_hash = partial(getattr, dep, "hash_info")  # or the run cache hashes it anew
+        self.clear(name)
+        return True
+
+    def clear(self, name: str) -> None:
+        for out in self._stages[name].outs:
+            if out.persist:
+                out.unprotect()
+            else:
+                out.remove()
+
+    def restore(self, name: str) -> bool:
+        """Take the outputs from the cache, if it knows of a run with these inputs."""
+        stage, runs = self._stages[name], self._repo.stage_cache
+        if not _can_hash(stage):
+            return False
+        locked = all(out.hash_info for out in stage.outs) and to_single_stage_lockfile(stage)
+        for entry in filter(None, [locked, runs._load(stage)]):
+            cached = runs._create_stage(entry, wdir=stage.wdir)
+            if cached.outs_cached():
+                for out in cached.outs:
+                    out.checkout(force=True)
+                return True
+        return False
+
+    def commands(self, name: str) -> tuple[str, Json]:
+        """A line for the shell, and the options of `Popen` that DVC would run it with."""
+        stage = self._stages[name]
+        lines = stage.cmd if isinstance(stage.cmd, list) else stage.cmd.splitlines()
+        options = prepare_kwargs(stage) | {"shell": True, "executable": get_executable()}
+        return " && ".join(lines), options
+
+    def edited(self, name: str) -> list[str]:
+        """The inputs that have changed since `begin`."""
+        return [dep.def_path for dep in self._changed_deps(self._stages[name])]
+
+    def commit(self, name: str) -> None:
+        """Put the outputs into the cache, and then the stage into the run cache and dvc.lock."""
+        stage = self._stages[name]
+        stage.save_outs()
+        for out in stage.outs:
+            out.commit()
+        if all(out.use_cache or out.is_metric or out.is_plot for out in stage.outs):
+            self._repo.stage_cache.save(stage)
+        self._write_down(stage)
+
+    def _write_down(self, stage: Stage) -> None:
+        for out in stage.outs:  # a dep on them, or on a folder around them, has changed
+            for path in [path for path in self._hashed if out.fs.overlaps(path, out.fs_path)]:
+                del self._hashed[path]
+        if stage.relpath == "dvc.yaml":
+            self.lock.put(stage.name, dumps_yaml({"stages": to_lockfile(stage)}))
+        else:
+            stage.dump(update_pipeline=False)
+
+
+def _path(entry: Any) -> Path:
+    return Path(entry.fs.relpath(entry.fs_path))
+
+
+def _dig(tree: Any, key: str) -> Any:
+    for part in key.split("."):
+        tree = tree[int(part) if isinstance(tree, list) else part]
+    return tree
+
+
+def _lacks(dep: Any, hash_info: Any) -> bool:
+    return not hash_info.value.keys() >= set(dep.params)
