@@ -20,7 +20,9 @@ stages:
     cmd: python -m stages.corpus
     params: [corpus]
     deps: ["${corpus.path}", stages/corpus.py, src/lmlab/core, src/lmlab/corpus]
-    outs: [data/raw]
+    outs:
+      # DVC would empty the folder first, with any text of the user's that was put there.
+      - data/raw: {persist: true}
 
   split:
     cmd: python -m stages.split

@@ -1,34 +1,32 @@
-"""Download the corpus, or read the user's files, into one text."""
+"""Download the corpus, or read the user's files, into one text and any given splits."""
 
-from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lmlab.core.errors import LabError
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import RAW
 from lmlab.core.params import Params
-from lmlab.corpus.documents import CorpusConfig, pack
-from lmlab.corpus.download import fetch
+from lmlab.corpus.gather import gather, refuse_to_replace
 from lmlab.corpus.listing import list_files
+from lmlab.corpus.settings import CorpusConfig
+from lmlab.corpus.sources import locate
 from lmlab.process.stage import run, watching
 
 
 def main(params: Params) -> None:
     config: CorpusConfig = params.get("corpus", CorpusConfig)
-    with atomic_folder(RAW) as out, watching(lambda: list_files(Path(config.path))):
-        files = list_files(Path(config.path))
-        if files and config.url:
-            raise LabError(f"{config.path} holds text and corpus.url is set; set it to null")
-        with TemporaryDirectory() as folder:
-            fetched = [fetch(config.url, config.sha256 or "", Path(folder))] if config.url else []
-            text, about = pack(files or fetched, config)
-        (out / "corpus.txt").write_bytes(text)
-        about["sha256"] = sha256(text).hexdigest()
-        # The hash stands for where the text came from, so that moving it retrains nothing.
-        settings = config.model_dump(exclude={"path", "url", "encoding"})
-        about["made_from"] = {"corpus": settings | {"sha256": about["sha256"]}}
-        write_json(out / "summary.json", about)
+    refuse_to_replace(RAW, config)
+    with (
+        atomic_folder(RAW) as out,
+        watching(lambda: list_files(Path(config.path))),
+        TemporaryDirectory() as downloads,
+    ):
+        sources = locate(config, Path(downloads))
+        for remark in sources.remarks:
+            print(remark)
+        summary = gather(sources, config, out)
+        write_json(out / "summary.json", summary)
+    print("corpus: {documents:,} documents; {duplicates:,} copies dropped".format(**summary))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Score each seed of one model on the validation text, with sliding and with disjoint windows."""
+"""Score each seed of one model on the validation text, any test text and any further ones."""
 
 from functools import partial
 
@@ -14,10 +14,9 @@ def main(params: Params, name: str) -> None:
     load = partial(build, runtime=params.get("runtime", Runtime))
     with atomic_folder(SCORES / name) as folder:
         summary = score_seeds(MODELS / name, load, folder)
-        write_json(folder / "summary.json", summary)
-    write_json(MODEL_METRICS / f"{name}.json", headline(summary))
-    bpc, windows = summary["bpc"], summary["bpc_windows"]
-    print(f"{name}: {bpc:.4f} bits a character ({windows:.4f} in disjoint windows)")
+        write_json(folder / "summary.json", summary.to_json())
+    write_json(MODEL_METRICS / f"{name}.json", headline(summary.to_json()))
+    print(f"{name}: {summary.describe()}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.ngram.smoothing import discounts
-from lmlab.scoring.windows import sliding, token_bits
+from lmlab.scoring import tables
+from lmlab.scoring.tables import join, model_rows
+from lmlab.scoring.windows import bits_of, disjoint, sliding, token_bits
 from lmlab.tokenizers.bpe_training import train_bpe
 
 
@@ -92,3 +94,30 @@ def test_add_one():
     data = tiny.dataset("aab")  # after the newline that primes it
     p = np.exp(tiny.model(tiny.stored_ngram(data, "add-one", 1)).predict(data.train[None]))
     np.testing.assert_allclose(p[0, 0], [2 / 7, 3 / 7, 2 / 7], rtol=1e-6)
+
+
+def assert_rows_match_the_distributions(data, kind, order):
+    model = tiny.model(tiny.stored_ngram(data, kind, order))
+    for in_windows, way in [(False, sliding), (True, disjoint)]:
+        log_p = np.concatenate(list(way(model, data.valid)))
+        table, places = join(model_rows(model, data.valid, in_windows)), np.arange(len(log_p))
+        np.testing.assert_allclose(table["bits"], bits_of(log_p, data.valid[1:]), atol=1e-4)
+        np.testing.assert_allclose(np.log(table["confidence"]), log_p.max(1), atol=1e-4)
+        np.testing.assert_allclose(log_p[places, table["top"]], log_p.max(1), atol=1e-4)
+
+
+@given(st.text("abc", min_size=8, max_size=150), st.text("abcd", max_size=12), st.integers(1, 6))
+def test_scoring_with_no_distribution_written_out(train, other, order):
+    data = tiny.dataset(train, tiny.LETTERS, train[:8] + other)
+    assert_rows_match_the_distributions(data, "kneser-ney", order)
+
+
+@pytest.mark.parametrize(
+    ("kind", "order"),
+    [("uniform", 1), ("add-one", 1), ("kneser-ney", 15), ("modified-kneser-ney", 5)],
+)
+def test_the_same_over_many_windows_and_batches(kind, order, monkeypatch):
+    monkeypatch.setattr(tables, "COUNTED_AT_ONCE", 300)
+    text = tiny.TEXT[:9000]
+    data = tiny.dataset(text, train_bpe([text], 400), tiny.TEXT[8000:10_000])
+    assert_rows_match_the_distributions(data, kind, order)

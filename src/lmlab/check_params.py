@@ -9,7 +9,7 @@ from lmlab import studies
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import MODEL_BLOCKS, Params, Runtime
-from lmlab.corpus.documents import CorpusConfig
+from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.split import SplitConfig
 from lmlab.mixtures.fitting import MixtureConfig, shared_params
 from lmlab.ngram.smoothing import NgramConfig

@@ -26,7 +26,7 @@ def extension(text: str) -> dict[str, Any]:
 
 def _show(result: dict[str, Any], as_json: bool) -> None:
     numbers = (
-        f"{k:12} {v:,}" if isinstance(v, int) else f"{k:12} {v:,.4f}" for k, v in result.items()
+        f"{k:15} {v:,}" if isinstance(v, int) else f"{k:15} {v:,.4f}" for k, v in result.items()
     )
     print(json.dumps(result) if as_json else "\n".join(numbers))
 
@@ -140,6 +140,8 @@ def parser() -> Parser:
             )
         if "encoding" in shared:
             own.add_argument("--encoding", help="of the text (default utf-8)")
+            own.add_argument("--field", metavar="NAME", help="a table's column of text")
+            own.add_argument("--separator", metavar="TEXT", help="what parts a file into documents")
         if "json" in shared:
             own.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
         return own.add_argument
@@ -150,8 +152,6 @@ def parser() -> Parser:
     add("--profile", choices=["default", "minimal", "demo", "gpu", "ptb"])
     add("--valid", metavar="PATH", help="a validation text, to use as it is")
     add("--test", metavar="PATH", help="a test text, to use as it is")
-    add("--field", metavar="NAME", help="the column of a table that holds the text")
-    add("--separator", metavar="TEXT", help="what parts a file into documents")
     add("--include", metavar="GLOB", help="the files of a folder to read")
 
     add = command(repro)

@@ -22,6 +22,7 @@ from lmlab.core.files import Json
 from lmlab.core.folders import RESULTS, SCORES
 from lmlab.core.protocol import Floats
 from lmlab.corpus.documents import read_text
+from lmlab.corpus.settings import Reading
 from lmlab.scoring.tables import join
 
 FEWEST_CHARACTERS, MOST_BYTES = 200, 50_000_000
@@ -84,7 +85,7 @@ def compare(a: str, b: str, text: File | None = None, encoding: str = "utf-8") -
     if text and Path(text).stat().st_size > MOST_BYTES:
         raise LabError(f"{text} is past the limit of {MOST_BYTES:,} bytes for a comparison")
     if text:
-        content = "".join(read_text(Path(text), encoding))
+        content = "".join(read_text(Path(text), Reading(encoding=encoding)))
         first, second = _on_text(a, content), _on_text(b, content)
     else:
         first, second = _from_pipeline(a), _from_pipeline(b)

@@ -1,6 +1,7 @@
 """A trained model, as users handle it."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ from pydantic import NonNegativeInt
 from lmlab.commands import catalogue
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.params import Runtime, parse
-from lmlab.core.protocol import Tokens
+from lmlab.core.params import Runtime, lookup, parse
 from lmlab.core.stored import Stored
 from lmlab.corpus.documents import read_text
+from lmlab.corpus.read import rereadable
+from lmlab.corpus.settings import Reading
 from lmlab.export.arpa import write_arpa
 from lmlab.export.page import shaded
 from lmlab.inference.loading import build, extended
@@ -21,9 +23,10 @@ from lmlab.ngram.model import NgramModel
 from lmlab.process.threads import spin_briefly
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import as_text, generate
-from lmlab.scoring.tables import Columns, Score, token_rows, total, written
+from lmlab.scoring.tables import Columns, Score, token_rows, written
+from lmlab.scoring.texts import Text
 from lmlab.scoring.windows import sliding
-from lmlab.tokenizers.tokens import decode, encode, primed
+from lmlab.tokenizers.tokens import decode, encode
 
 File = str | Path
 
@@ -67,6 +70,8 @@ class Model:
         file: File,
         *,
         encoding: str = "utf-8",
+        field: str | None = None,
+        separator: str | None = None,
         tokens: File | None = None,
         html: File | None = None,
     ) -> Score:
@@ -76,21 +81,39 @@ class Model:
             raise LabError("the text, the table and the page must be different files")
         if folders := [path for path in paths if path.is_dir()]:
             raise LabError(f"{folders[0]} is a folder")
-        text = self._primed(read_text(Path(file), encoding))
-        predictions = sliding(self.raw, text)
-        if html:
-            title = f"{Path(file).name} under {self.name}"
-            predictions = shaded(predictions, self.raw.tokenizer, text, Path(html), title)
-        rows = token_rows(self.raw.tokenizer, predictions, text)
-        return total(self.raw.tokenizer, written(rows, Path(tokens)) if tokens else rows)
+        with rereadable(Path(file)) as path:
+            reading = self.reading(encoding, field, separator)
+            text = Text(self.raw, partial(read_text, path, reading, self.between_documents))
+            if html:
+                title, tokenizer = f"{Path(file).name} under {self.name}", self.raw.tokenizer
+                predictions = sliding(self.raw, text.tokens)
+                predictions = shaded(predictions, tokenizer, text.tokens, Path(html), title)
+                rows = text.placed(token_rows(tokenizer, predictions, text.tokens))
+            elif tokens:
+                rows = text.rows()
+            else:
+                return text.score()
+            return text.score(written(rows, Path(tokens)) if tokens else rows)
 
     def score_text(self, text: str) -> Score:
-        return total(self.raw.tokenizer, self.rows([text]))
+        return Text(self.raw, lambda: [text]).score()
+
+    def reading(self, encoding: str, field: str | None, separator: str | None) -> Reading:
+        """How to read a file: as asked, or else as the model's own corpus was read."""
+        own = lookup(self.config, "made_from.corpus") or {}
+        field = own.get("field") if field is None else field
+        separator = own.get("separator") if separator is None else separator
+        return parse(Reading, {"encoding": encoding, "field": field, "separator": separator}, "")
+
+    @property
+    def between_documents(self) -> str:
+        """An end of text, or a newline for a model that was trained on one document."""
+        return self.decode([self.raw.primer])
 
     def rows(self, blocks: Iterable[str]) -> Iterator[Columns]:
         """The per-token table of a text, in parts."""
-        text = self._primed(blocks)
-        return token_rows(self.raw.tokenizer, sliding(self.raw, text), text)
+        whole = list(blocks)
+        return Text(self.raw, lambda: whole).rows()
 
     def export(self, path: File) -> None:
         """Kneser-Ney as an ARPA file; a transformer as a Hugging Face folder."""
@@ -106,12 +129,6 @@ class Model:
             raise LabError(f"{path} already exists")
         else:
             write_arpa(self.raw, Path(path))
-
-    def _primed(self, blocks: Iterable[str]) -> Tokens:
-        tokens = primed(self.raw.tokenizer, self.raw.primer, blocks)
-        if len(tokens) == 1:
-            raise LabError("the text is empty")
-        return tokens
 
 
 def load(model: File, extend: Json | None = None) -> Model:

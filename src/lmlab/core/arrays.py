@@ -7,9 +7,16 @@ from numpy.typing import NDArray
 
 from lmlab.core.protocol import Tokens
 
+# By code point, with the end of a text among them. The last entry stands for all later ones.
+_SPACES = np.array([code == 0 or chr(code).isspace() for code in range(0x3002)])
+
 
 def code_points(text: str) -> Tokens:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def is_space(codes: Tokens) -> NDArray[np.bool_]:
+    return _SPACES.take(codes, mode="clip")
 
 
 def begins_character(utf8: bytes) -> NDArray[np.bool_]:

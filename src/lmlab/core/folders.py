@@ -3,8 +3,10 @@
 from pathlib import Path
 
 RAW = Path("data/raw")
+CORPUS, GIVEN = RAW / "corpus.txt", RAW / "given"
 SPLITS = Path("data/splits")
 TRAIN, VALID, TEST = SPLITS / "train.txt", SPLITS / "valid.txt", SPLITS / "test.txt"
+OTHERS = SPLITS / "others"  # further texts that every model is scored on
 TOKENIZERS = Path("data/tokenizers")
 MODELS = Path("data/models")
 TRAINING = Path("data/training")
@@ -23,3 +25,14 @@ def seed_folder(folder: Path, index: int) -> Path:
 def seed_folders(folder: Path) -> list[Path]:
     later = len(list(folder.glob("seeds/[0-9]*")))
     return [seed_folder(folder, index) for index in range(1 + later)]
+
+
+def scored_texts() -> dict[str, Path]:
+    """By name: the validation text, any test text, and any further ones."""
+    paths = (VALID, TEST, *sorted(OTHERS.glob("*.txt")))
+    return {path.stem: path for path in paths if path == VALID or path.exists()}
+
+
+def text_folder(folder: Path, name: str) -> Path:
+    """Of a seed's tables on one text. The validation text has the seed's folder itself."""
+    return folder if name == "valid" else folder / "texts" / name

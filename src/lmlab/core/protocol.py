@@ -11,8 +11,9 @@ from lmlab.core.files import Json
 Tokens = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 
-# Parts packed documents. Texts that hold it are refused as binary, so it is never ambiguous.
+# Parts packed documents. A corpus that holds it is refused as binary, so it is never ambiguous.
 END_OF_TEXT = "\0"
+WRITTEN_END = "<|endoftext|>"  # how files and samples spell it
 
 
 class Tokenizer(Protocol):

@@ -1,76 +1,103 @@
-"""From the user's files, or a download, to one packed text."""
+"""From files to one stream of text, in which an end-of-text character parts the documents.
 
-from collections.abc import Iterator
+Each step takes blocks of text and gives blocks of text, so no file is ever held whole.
+"""
+
+import codecs
+import mimetypes
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Self
 
-from pydantic import Field, model_validator
-
-from lmlab.core.arrays import begins_character
 from lmlab.core.errors import LabError
-from lmlab.core.files import BLOCK, Json
-from lmlab.core.params import Config
-from lmlab.core.protocol import END_OF_TEXT
-from lmlab.corpus.read import read_blocks
+from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END
+from lmlab.corpus.read import Undecodable, check_encoding, head, plain_name, read_blocks
+from lmlab.corpus.rows import is_table, read_rows
+from lmlab.corpus.settings import Reading
 
-MIN_CHARACTERS = 5_000
-MAX_BYTES = 1 << 30
-
-
-class CorpusConfig(Config):
-    path: str = "text"  # a file, or a folder of documents
-    url: str | None = None
-    sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None
-    encoding: str = "utf-8"
-    start: str | None = None  # keep what follows the line that holds this
-    end: str | None = None  # keep what precedes the line that holds this
-
-    @model_validator(mode="after")
-    def _pinned(self) -> Self:
-        if self.url and not self.sha256:
-            raise ValueError("a url needs its sha256, so that the text cannot change unnoticed")
-        return self
+ANY_NUL = re.compile("\0")
+# As binary files and UTF-16 have them, and the lab's own texts do not.
+STRAY_NUL = re.compile("\0(?:[\0-\x08]|(?:[\x01-\x7f]\0){3})")
+MEDIA = ("image/", "audio/", "video/", "font/", "application/pdf")
+_types = cache(mimetypes.MimeTypes)  # Python's own table, which is the same on every machine
 
 
-def _document(file: Path, config: CorpusConfig) -> bytes:
-    """As UTF-8: in a `str`, one emoji would make every character four bytes."""
-    blocks = read_blocks(file, config.encoding, "corpus.encoding")
-    text = b"".join(block.encode() for block in blocks)
-    if config.start:
-        _, found, text = text.partition(config.start.strip("\n").encode())
-        if not found:
-            raise LabError(f"corpus.start {config.start!r} does not occur in {file}")
-        text = text.partition(b"\n")[2]
-    if config.end:
-        text, found, _ = text.partition(config.end.strip("\n").encode())
-        if not found:
-            raise LabError(f"corpus.end {config.end!r} does not occur in {file} after the start")
-        text = text[: text.rfind(b"\n") + 1]
-    return text
+def is_text(path: Path, encoding: str, refused: re.Pattern[str] = ANY_NUL) -> bool:
+    """By its suffix, or else as git decides. It may still be in the wrong encoding."""
+    kind = _types().guess_type(f"file{plain_name(path).suffix}")[0] or ""
+    if is_table(path) or kind.startswith("text/"):
+        return True
+    if kind.startswith(MEDIA):
+        return False
+    check_encoding(encoding)
+    start = head(path)
+    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return is_utf16 or not refused.search(start.decode(encoding, "ignore"))
 
 
-def check_size(files: list[Path]) -> None:
-    if (size := sum(file.stat().st_size for file in files)) > MAX_BYTES:
-        raise LabError(f"the text has {size:,} bytes; the limit is {MAX_BYTES:,}")
+def _plain(path: Path, encoding: str, refused: re.Pattern[str]) -> Iterator[str]:
+    offset = 0
+    for block in read_blocks(path, encoding):
+        if "\0" in block and (nul := refused.search(block)):
+            raise Undecodable(f"{path} has a NUL at character offset {offset + nul.start()}")
+        yield block
+        offset += len(block)
 
 
-def pack(files: list[Path], config: CorpusConfig) -> tuple[bytes, Json]:
-    """The distinct documents, parted by the end-of-text character, and their counts."""
-    check_size(files)
-    documents = [text for file in files if (text := _document(file, config))]
-    distinct = dict.fromkeys(documents)
-    text = END_OF_TEXT.encode().join(distinct)
-    length = sum(
-        int(begins_character(text[at : at + BLOCK]).sum()) for at in range(0, len(text), BLOCK)
-    )
-    if length < MIN_CHARACTERS:
-        text_is = "the text within the markers" if config.start or config.end else "the text"
-        raise LabError(f"{text_is} has {length:,} characters; the minimum is {MIN_CHARACTERS:,}")
-    duplicates = len(documents) - len(distinct)
-    return text, {"characters": length, "documents": len(distinct), "duplicates": duplicates}
+def _table(path: Path, reading: Reading) -> Iterator[str]:
+    done = 0
+    for rows in read_rows(path, reading):
+        texts = [text or "" for text in rows]
+        block = END_OF_TEXT.join([*texts, ""])
+        if block.count(END_OF_TEXT) > len(texts):
+            row = next(n for n, text in enumerate(texts, done + 1) if END_OF_TEXT in text)
+            raise LabError(f"{path}, row {row}: the text holds a NUL character")
+        yield block.replace("\r\n", "\n").replace("\r", "\n")
+        done += len(texts)
 
 
-def read_text(path: Path, encoding: str = "utf-8") -> Iterator[str]:
-    """A user's text in blocks, for the commands that score one."""
-    check_size([path])
-    return read_blocks(path, encoding)
+def _ended_at(mark: str, blocks: Iterable[str]) -> Iterator[str]:
+    held = ""  # may be the start of a mark that the next block completes
+    for block in blocks:
+        text = (held + block).replace(mark, END_OF_TEXT)
+        sure = max(len(text) - len(mark) + 1, 0)
+        yield text[:sure]
+        held = text[sure:]
+    yield held
+
+
+def parted(blocks: Iterable[str], separator: str | None) -> Iterable[str]:
+    """With each separator as an end of text. One that has a line to itself takes the line along."""
+    if separator == "":
+        return blocks
+    # A shell hands on "\n" as two characters.
+    typed = [separator.replace(r"\n", "\n").replace(r"\t", "\t")] if separator else []
+    for mark in [WRITTEN_END, *typed]:
+        for form in (f"\n{mark}\n", f"{mark}\n", mark):
+            blocks = _ended_at(form, blocks)
+    return blocks
+
+
+def joined(texts: Iterable[Iterable[str]]) -> Iterator[str]:
+    """Several texts as one, with an end of text between documents and no document empty."""
+    begun = ended = False
+    for block in chain.from_iterable(chain(text, [END_OF_TEXT]) for text in texts):
+        ended |= block.startswith(END_OF_TEXT)
+        if body := END_OF_TEXT.join(filter(None, block.split(END_OF_TEXT))):
+            yield END_OF_TEXT * (begun and ended) + body
+            begun, ended = True, block.endswith(END_OF_TEXT)
+
+
+def contents(path: Path, reading: Reading, refused: re.Pattern[str] = ANY_NUL) -> Iterator[str]:
+    """A plain file's text, or a table's rows."""
+    if not is_text(path, reading.encoding, refused):
+        raise LabError(f"{path} is not a text file or a table; unpack or convert it first")
+    return _table(path, reading) if is_table(path) else _plain(path, reading.encoding, refused)
+
+
+def read_text(path: Path, reading: Reading, between: str = END_OF_TEXT) -> Iterator[str]:
+    """A file to score. It may come from data/splits, where a NUL parts the documents."""
+    blocks = joined([parted(contents(path, reading, STRAY_NUL), reading.separator)])
+    return (block.replace(END_OF_TEXT, between) for block in blocks)

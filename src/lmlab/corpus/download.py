@@ -1,6 +1,7 @@
 """Fetch one file, checked by its SHA-256."""
 
 import os
+import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,11 +16,14 @@ TIMEOUT = 5  # seconds without a byte
 def fetch(url: str, sha256: str, folder: Path) -> Path:
     """A file with this hash: from the mirror folder if it has one, else downloaded to `folder`."""
     mirror = os.environ.get(MIRROR)
+    name = Path(urlsplit(url).path).name or "download"
     for path in sorted(Path(mirror).glob("*")) if mirror else []:
         if path.is_file() and pooch.file_hash(path) == sha256.lower():
-            return path
+            if path.suffixes == Path(name).suffixes:  # they tell how it is read
+                return path
+            folder.mkdir(parents=True, exist_ok=True)
+            return shutil.copyfile(path, folder / name)
     pooch.get_logger().setLevel("WARNING")
-    name = Path(urlsplit(url).path).name or "download"
     try:
         downloader = pooch.HTTPDownloader(timeout=TIMEOUT)
         return Path(pooch.retrieve(url, f"sha256:{sha256}", name, folder, downloader=downloader))

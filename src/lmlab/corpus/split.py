@@ -1,62 +1,155 @@
-"""Cutting the corpus in two, and measuring what the parts share."""
+"""Holding out validation and test text that stands for the whole corpus.
 
-from collections.abc import Iterable
+Every document is cut in three: training, validation, test. A long document gives its last parts.
+Short ones are shuffled by a hash of their content, and each goes whole to one side.
+"""
+
+import re
+import shutil
+from itertools import groupby, islice, pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from lmlab.core.arrays import code_points, find
+from lmlab.core.arrays import code_points
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json, stored_blocks, write_text
+from lmlab.core.folders import CORPUS, GIVEN, OTHERS
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
+from lmlab.corpus.overlap import LONG_RUN, overlap
+from lmlab.corpus.packed import Packed, blocks_of, digests
 
-LONG_RUN = 64  # characters; a power of two
+PARTS = ("train", "valid", "test")
+MANY = 20  # documents. With fewer, or above this fraction of the corpus, one is too much to draw
+LONG = 200_000  # characters; so is a document of this length
+SAMPLED_LINES = 200
+MOST_COMPARED = 4_000_000  # bytes of a held-out text that are looked for in training
 
 
 class SplitConfig(Config):
     train_share: Annotated[float, Field(ge=0.5, le=0.999)] = 0.9
+    test_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.0  # comes out of the rest
     max_valid: PositiveInt = 2_000_000  # characters; past this the training part takes the rest
+    by: Literal["documents", "end"] = "documents"
+    seed: NonNegativeInt = 0
+    max_overlap: Annotated[float, Field(ge=0, le=1)] = 0.5
 
-    def cut(self, characters: int) -> int:
-        return max(int(self.train_share * characters), characters - self.max_valid)
+    @model_validator(mode="after")
+    def _leaves_validation_text(self) -> Self:
+        if self.train_share + self.test_share > 0.9991:
+            raise ValueError("train_share and test_share leave nothing for validation")
+        return self
+
+    def sizes(self, characters: int, given: set[str]) -> tuple[int, int]:
+        """How many characters to hold out for validation and for test."""
+        test = round(self.test_share * characters)
+        valid = min(characters - int(self.train_share * characters) - test, self.max_valid)
+        return valid * ("valid" not in given), test * ("test" not in given)
 
 
-def split(blocks: Iterable[str], cut: int, train: Path, valid: Path) -> str:
-    """Write the first `cut` characters to one file and the rest to another. Gives the alphabet."""
-    met = np.zeros(0x110000, bool)
-    with train.open("wb") as first, valid.open("wb") as second:
-        for block in blocks:
-            first.write(block[:cut].encode())
-            second.write(block[cut:].encode())
-            cut = max(cut - len(block), 0)
+def _tails(text: Packed, start: int, stop: int, kept: int, valid: int) -> Tokens:
+    """Where training, validation and test begin in a span of bytes, and where it ends."""
+    middle = text.after(start, kept)
+    return np.array([start, middle, text.after(middle, valid), stop])
+
+
+def _drawn(text: Packed, order: Tokens, shares: tuple[float, float]) -> Tokens:
+    """Like `_tails`, for documents that go whole: the first for test, the next for validation."""
+    ends = np.cumsum(text.lengths[order] + 1)
+    counts = [0]
+    for share in reversed(shares):
+        done = ends[counts[-1] - 1] if counts[-1] else 0
+        fitting = int(ends.searchsorted(done + share * ends[-1], "right"))
+        counts.append(max(fitting, counts[-1] + (share > 0)))
+    rank, starts, stops = np.arange(len(order)), text.starts[order], text.stops[order]
+    to_valid, to_test = (np.where(rank < count, starts, stops) for count in (counts[2], counts[1]))
+    return np.column_stack([starts, to_valid, to_test, stops])
+
+
+def cuts(text: Packed, config: SplitConfig, given: set[str]) -> Tokens:
+    """A row of four byte offsets for each document, between which lie its three parts."""
+    total = text.characters
+    valid, test = config.sizes(total, given)
+    if len(text) == 1 or config.by == "end":
+        return _tails(text, 0, int(text.stops[-1]), total - valid - test, valid)[None]
+    short = text.lengths <= min(total / MANY, LONG)
+    short &= short.sum() >= MANY
+    rows = []
+    for index in np.flatnonzero(~short):
+        length = int(text.lengths[index])
+        own_valid, own_test = length * valid // total, length * test // total
+        kept = length - own_valid - own_test
+        rows.append(_tails(text, int(text.starts[index]), int(text.stops[index]), kept, own_valid))
+    if short.any():
+        order = digests(blocks_of(text.path), f"{config.seed}:".encode()).argsort(kind="stable")
+        rows.append(_drawn(text, order[short[order]], (valid / total, test / total)))
+    return np.vstack(rows)
+
+
+def is_sorted(path: Path) -> bool:
+    """Whether lines from all over the file are in alphabetical order, or its reverse."""
+    lines = []
+    with path.open("rb") as file:
+        for start in np.arange(SAMPLED_LINES) * path.stat().st_size // SAMPLED_LINES:
+            file.seek(int(start))
+            file.readline(1 << 16)  # the rest of a line
+            lines.append(file.readline(100).decode(errors="ignore").strip())
+    # Numbered or dated lines are in their natural order, so skip to the first letter.
+    keys = (re.sub(r"^[\W\d]+(?=[^\W\d])", "", line).casefold() for line in lines if line)
+    rises = [a < b for a, b in pairwise(key for key, _ in groupby(keys))]
+    return len(rises) >= 30 and not 0.15 < np.mean(rises) < 0.85
+
+
+def _overlap(train: Path, held_out: Path, config: SplitConfig) -> float:
+    step = 1 + held_out.stat().st_size // MOST_COMPARED
+    sample = "".join(islice(stored_blocks(held_out), 0, None, step))
+    if (share := overlap(stored_blocks(train), sample)) > config.max_overlap:
+        raise LabError(
+            f"{share:.0%} of the {held_out.stem} text also occurs in the training text, so its "
+            "score would measure memory; remove the repeats, or allow them by split.max_overlap: 1"
+        )
+    return share
+
+
+def _alphabet(files: list[Path]) -> tuple[str, dict[str, int]]:
+    """The characters of all these texts, and the length of each."""
+    met, lengths = np.zeros(0x110000, bool), dict.fromkeys((file.stem for file in files), 0)
+    for file in files:
+        for block in stored_blocks(file):
             met[code_points(block)] = True
-    return "".join(map(chr, np.flatnonzero(met)))
+            lengths[file.stem] += len(block)
+    return "".join(map(chr, np.flatnonzero(met))), lengths
 
 
-def _run_hashes(text: str) -> Tokens:
-    """A 64-bit hash of each run of LONG_RUN characters, built by doubling."""
-    hashes, width = code_points(text).astype(np.uint64), 1
-    while width < LONG_RUN:
-        left = hashes[:-width] * np.uint64(0x9E3779B97F4A7C15)
-        hashes = (left ^ (left >> np.uint64(29))) + hashes[width:]
-        width *= 2
-    return hashes
+def split(raw: Path, config: SplitConfig, out: Path) -> Json:
+    """Write the splits of the corpus stage's folder into `out`, and describe them."""
+    text = Packed.open(raw / CORPUS.name)
+    given = {file.stem: file for file in sorted((raw / GIVEN.name).glob("*.txt"))}
+    holds_out = any(config.sizes(text.characters, set(given)))
+    if holds_out and len(text) < MANY and config.by == "documents" and is_sorted(text.path):
+        raise LabError(
+            "the text's lines are sorted, so its end is unlike the rest; to split them at random, "
+            'set corpus.separator to "\\n", or to hold out the end all the same, split.by to end'
+        )
+    edges = cuts(text, config, set(given))
+    files = {name: out / f"{name}.txt" for name in PARTS}
+    for index, name in enumerate(PARTS):
+        if (edges[:, index] < edges[:, index + 1]).any():
+            text.copy(edges[:, index], edges[:, index + 1], files[name])
+    for name, file in given.items():
+        files.setdefault(name, out / OTHERS.name / file.name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(file, files[name])
+    if not files["valid"].exists():
+        raise LabError("the split leaves no validation text; raise split.max_valid")
 
-
-def overlap(train: Iterable[str], valid: str) -> float:
-    """The share of the validation text that lies in a long run that the training text has too."""
-    wanted, place = np.unique(_run_hashes(valid), return_inverse=True)
-    if not len(wanted):
-        return 0.0
-    # Most runs are in no table; a bit of their hash says so more cheaply than a search.
-    maybe = np.zeros(1 << 24, bool)
-    maybe[wanted >> np.uint64(40)] = True
-    seen = np.zeros(len(wanted), bool)
-    text = ""
-    for block in train:
-        text = text[1 - LONG_RUN :] + block
-        hashes = _run_hashes(text)
-        index, found = find(wanted, np.sort(hashes[maybe[hashes >> np.uint64(40)]]))
-        seen[index[found]] = True
-    return float((np.convolve(seen[place], np.ones(LONG_RUN, int)) > 0).mean())
+    alphabet, lengths = _alphabet([file for file in files.values() if file.exists()])
+    write_text(out / "alphabet.txt", alphabet)
+    summary: Json = {f"{name}_characters": lengths[name] for name in PARTS if name in lengths}
+    summary |= {"distinct_characters": len(alphabet), "given": list(given), "overlap_run": LONG_RUN}
+    summary["overlap"] = _overlap(files["train"], files["valid"], config)
+    if "test" in lengths:
+        summary["overlap_test"] = _overlap(files["train"], files["test"], config)
+    return summary

@@ -8,9 +8,10 @@ from lmlab.core.arrays import find
 from lmlab.core.files import atomic
 from lmlab.core.protocol import Floats, Tokens
 from lmlab.ngram.model import NgramModel
-from lmlab.scoring.windows import batch_tokens, bits_of
+from lmlab.ngram.reading import likelihoods, matches
 from lmlab.tokenizers.bpe import BYTE_NAMES
 
+AT_ONCE = 1 << 16  # n-grams
 MARKERS = ("<unk>", "<s>", "</s>")  # readers insist on these; the model never predicts them
 
 
@@ -41,6 +42,14 @@ def _backoffs(model: NgramModel, ngrams: Tokens) -> Floats:
     return np.where(known, np.log10(model.levels[order].backoff[index]), 0.0)
 
 
+def _log_probabilities(model: NgramModel, ngrams: Tokens) -> Floats:
+    """Of each n-gram's last token, after its others."""
+    count, order = ngrams.shape
+    last = np.arange(count) * order + order - 1
+    found = list(matches(model, ngrams.ravel(), last, reach=np.full(count, order - 1)))
+    return np.minimum(np.log10(likelihoods(model, found, ngrams[:, -1])), 0)
+
+
 def write_arpa(model: NgramModel, path: Path) -> None:
     """Words are the tokens' bytes, spelled as in byte-level tokenizer files: a space is Ġ."""
     words = ["".join(BYTE_NAMES[byte] for byte in piece) for piece in model.tokenizer.pieces]
@@ -52,9 +61,8 @@ def write_arpa(model: NgramModel, path: Path) -> None:
         for order, ngrams in enumerate(sections, 1):
             file.write(f"\n\\{order}-grams:\n")
             file.writelines(f"-99\t{marker}\n" for marker in MARKERS if order == 1)
-            for batch in np.array_split(ngrams, -(-len(ngrams) // batch_tokens(model))):
-                log_p = model.predict(batch[:, :-1], last=1)[:, 0]
-                log10 = np.minimum(bits_of(log_p, batch[:, -1]) * -np.log10(2), 0)
+            for batch in np.array_split(ngrams, -(-len(ngrams) // AT_ONCE)):
+                log10 = _log_probabilities(model, batch)
                 columns = [
                     [f"{value:.7g}" for value in log10.tolist()],
                     [" ".join(words[token] for token in ngram) for ngram in batch.tolist()],

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lmlab.core.arrays import find, ranges
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
@@ -21,6 +22,19 @@ class Level:
     bounds: Tokens
     token: Tokens
     own: Floats
+
+    def locate(self, index: Tokens, tokens: Tokens) -> tuple[Tokens, NDArray[np.bool_]]:
+        """Each token's entry after its context, and whether it has one. By binary search."""
+        entry = self.bounds[index].astype(np.int64)
+        lengths = self.bounds[index + 1] - entry
+        several = np.flatnonzero(lengths > 1)  # most long contexts have one follower
+        low, left, wanted = entry[several], lengths[several], tokens[several]
+        for _ in range(int(left.max(initial=1) - 1).bit_length()):
+            half = left >> 1
+            low += half * (self.token[low + half] <= wanted)
+            left -= half
+        entry[several] = low
+        return entry, self.token[entry] == tokens
 
     def refine(self, log_p: Floats, index: Tokens) -> None:
         """Turn the distributions after these contexts' suffixes into those after the contexts."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lmlab.core.errors import LabError, plain_errors
 from lmlab.core.params import Params
+from lmlab.process.workspace import refuse_missing_text
 
 # `stages` imports this module before a stage's own, so this is the code as the stage imports it.
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -47,5 +48,6 @@ def run(main: Callable[..., None]) -> None:
     """Call `main(params, *arguments)`, and fail if its params or code changed meanwhile."""
     with plain_errors():
         params = Params()
+        refuse_missing_text(params)
         main(params, *sys.argv[1:])
         refuse_edits(params)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from lmlab.core.protocol import END_OF_TEXT, Floats, LanguageModel, Tokenizer, Tokens
+from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END, Floats, LanguageModel, Tokenizer, Tokens
 from lmlab.sampling.filters import Sampler
 
 # From log-probabilities to the next tokens and, if the rows change, the row that each extends.
@@ -77,4 +77,4 @@ def as_text(tokenizer: Tokenizer, tokens: Iterable[int]) -> Iterator[str]:
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     for token in tokens:
         if text := decoder.decode(tokenizer.pieces[token]):
-            yield text.replace(END_OF_TEXT, "\n<|endoftext|>\n")
+            yield text.replace(END_OF_TEXT, f"\n{WRITTEN_END}\n")

@@ -107,10 +107,10 @@ def init(
         if (claims := PROFILES / "claims" / f"{profile}.yaml").exists():
             shutil.copyfile(claims, lab / "claims.yaml")
         changes = [YAML().load(PROFILES / f"{profile}.yaml")] if profile != "default" else []
-        if paths or corpus or profile == "demo":
-            changes.append(add_texts(lab, paths, encoding=encoding, **corpus))
         if profile == "demo" and not paths:
             (lab / "text/python.txt").write_text("".join(dict.fromkeys(topics.values())), "utf-8")
+        if paths or corpus or profile == "demo":
+            changes.append(add_texts(lab, paths, encoding=encoding, **corpus))
         if changes:
             write_params(lab / "params.yaml", *changes)
         _commit(lab)

@@ -2,31 +2,76 @@
 
 import shutil
 from collections.abc import Sequence
+from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
 from lmlab.core.files import Json
 from lmlab.core.params import parse
-from lmlab.corpus.documents import CorpusConfig, pack
-from lmlab.corpus.listing import NOT_TEXT, list_files
+from lmlab.corpus.choosing import included
+from lmlab.corpus.gather import try_reading
+from lmlab.corpus.listing import GIT, LITTER, UNSEEN, Found, survey
+from lmlab.corpus.settings import CorpusConfig, Pinned, local_paths
+from lmlab.corpus.sources import sort_out
+
+TEXT = Path("text")
 
 
-def _copy_texts(paths: Sequence[Path], folder: Path) -> None:
-    """Documents are read in order of name, so number them in the order given."""
+def _places(
+    paths: Sequence[Path], files: list[Path], folder: Path, nested: bool
+) -> dict[Path, Path]:
+    """Where each file goes. Documents are read in order of name, so number the paths given."""
+    places: dict[Path, Path] = {}
     for number, path in enumerate(paths, 1):
         name = path.resolve().name.lstrip(".")
-        name += ".txt" if any(map(Path(name).match, NOT_TEXT)) else ""  # it was asked for by name
-        target = folder / (f"{number}-{name}" if len(paths) > 1 else name)
-        for file in list_files(path):
-            copy = target / file.relative_to(path)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+        name += ".txt" * any(map(Path(name).match, UNSEEN + LITTER))  # it was asked for by name
+        name = f"{number}{'/' if nested else '-'}{name}" if len(paths) > 1 else name
+        inside = (file for file in files if file.is_relative_to(path))
+        places |= {file: folder / name / file.relative_to(path) for file in inside}
+    return places
+
+
+def _free_folder(lab: Path, name: str) -> Path:
+    while (lab / TEXT / name).exists():
+        name += "_"
+    return TEXT / name
+
+
+def _copy(places: dict[Path, Path], lab: Path) -> None:
+    for file, place in places.items():
+        (lab / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, lab / place)
+
+
+def _copy_given(files: list[Path], lab: Path, name: str) -> str:
+    """Into a folder of its own. Gives the path for the params."""
+    folder = _free_folder(lab, name)
+    top = Path(commonpath([file.absolute() for file in files]))
+    places = _places([top], [file.absolute() for file in files], folder, nested=False)
+    _copy(places, lab)
+    return (places[top] if len(files) == 1 else folder).as_posix()
+
+
+def _survey(paths: Sequence[Path], include: str | list[str] | None = None) -> Found:
+    each = (included(survey(path, outer=GIT), path, include) for path in paths)
+    return {file: why for found in each for file, why in found.items()}
 
 
 def add_texts(lab: Path, paths: Sequence[Path], **settings: Any) -> Json:
-    """Copy the texts into the lab, and give the params that read them."""
-    config = parse(CorpusConfig, settings, "corpus")
-    if paths:  # fail now, on the user's own file names
-        pack([file for path in paths for file in list_files(path)], config)
-    _copy_texts(paths, lab / "text")
-    return {"corpus": config.model_dump()}
+    """Copy the texts into the lab, say what was left out, and give the params that read them."""
+    settings = {key: str(v) if isinstance(v, Path) else v for key, v in settings.items()}
+    config: CorpusConfig = parse(CorpusConfig, settings, "corpus")
+    local = {name: each for name, each in config.given.items() if not isinstance(each, Pinned)}
+    given = {name: _survey(local_paths(source)) for name, source in local.items()}
+    sources = sort_out(_survey(paths, config.include), given, config)
+    try_reading(sources, config, needs_training=bool(paths))  # now, under the user's own names
+
+    # Globs are matched again in the lab, so under them a file must keep its name.
+    _copy(_places(paths, sources.train, TEXT, nested=bool(config.include)), lab)
+    params = config.model_dump(exclude_unset=not any((lab / TEXT).glob("[!.]*")))
+    for name, files in sources.given.items():
+        block = params["others"] if name in config.others else params
+        block[name] = _copy_given(files, lab, name)
+    for remark in sources.remarks:
+        print(remark)
+    return {"corpus": params}

@@ -10,30 +10,71 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic
-from lmlab.core.protocol import Floats, Tokenizer, Tokens
-from lmlab.scoring.windows import bits_of, with_targets
+from lmlab.core.protocol import Floats, LanguageModel, Tokenizer, Tokens
+from lmlab.ngram.model import NgramModel
+from lmlab.ngram.reading import favourites, likelihoods, matches
+from lmlab.scoring.windows import PUBLISHED_WINDOW, bits_of, disjoint, sliding, with_targets
 from lmlab.tokenizers.tokens import characters_per_token
 
 Columns = dict[str, NDArray[Any]]
 ROW_GROUP = 1 << 16
+COUNTED_AT_ONCE = 1 << 19  # tokens; the more there are, the more of them share a context
+
+
+def _from_distributions(predictions: Iterator[Floats], tokens: Tokens) -> Iterator[Columns]:
+    for log_p, targets in with_targets(predictions, tokens):
+        top = log_p.argmax(1)
+        yield {
+            "token": targets.astype(np.int32),
+            "bits": bits_of(log_p, targets),
+            "top": top.astype(np.int32),
+            "confidence": np.exp2(-bits_of(log_p, top)),
+        }
+
+
+def _from_counts(model: NgramModel, tokens: Tokens, window: int, top: bool) -> Iterator[Columns]:
+    """The same columns with no distribution written out. Each window starts with no context."""
+    for start in range(1, len(tokens), COUNTED_AT_ONCE):
+        places = np.arange(start, min(start + COUNTED_AT_ONCE, len(tokens)))
+        found = list(matches(model, tokens, places, reach=(places - 1) % window + 1))
+        targets = tokens[places].astype(np.int32)
+        bits = -np.log2(likelihoods(model, found, targets))
+        part = {"token": targets, "bits": bits.astype(np.float32)}
+        if top:
+            best, confidence = favourites(model, found, len(places))
+            part |= {"top": best.astype(np.int32), "confidence": confidence.astype(np.float32)}
+        yield part
+
+
+def _with_offsets(tokenizer: Tokenizer, parts: Iterator[Columns]) -> Iterator[Columns]:
+    """`offset` counts the characters that begin before the token."""
+    characters, offset = characters_per_token(tokenizer), 0
+    for part in parts:
+        widths = characters[part["token"]]
+        ends = offset + widths.cumsum()
+        yield {"token": part["token"], "offset": ends - widths} | part
+        offset = ends[-1]
 
 
 def token_rows(
     tokenizer: Tokenizer, predictions: Iterator[Floats], tokens: Tokens
 ) -> Iterator[Columns]:
-    """The table in parts. `offset` counts the characters that begin before the token."""
-    characters, offset = characters_per_token(tokenizer), 0
-    for log_p, targets in with_targets(predictions, tokens):
-        top, ends = log_p.argmax(1), offset + characters[targets].cumsum()
-        yield {
-            "token": targets.astype(np.int32),
-            "offset": ends - characters[targets],
-            "bits": bits_of(log_p, targets),
-            "top": top.astype(np.int32),
-            "confidence": np.exp2(-bits_of(log_p, top)),
-        }
-        offset = ends[-1]
+    """The table of these predictions, in parts."""
+    return _with_offsets(tokenizer, _from_distributions(predictions, tokens))
+
+
+def model_rows(
+    model: LanguageModel, tokens: Tokens, in_windows: bool = False, top: bool = True
+) -> Iterator[Columns]:
+    """A model's table, in parts. Without `top` it may have only the tokens and their bits."""
+    if not isinstance(model, NgramModel):
+        return token_rows(
+            model.tokenizer, (disjoint if in_windows else sliding)(model, tokens), tokens
+        )
+    parts = _from_counts(model, tokens, PUBLISHED_WINDOW if in_windows else len(tokens), top)
+    return _with_offsets(model.tokenizer, parts) if top else parts
 
 
 def join(parts: Iterable[Columns]) -> Columns:
@@ -51,7 +92,7 @@ def _arrow(columns: Columns) -> pa.Table:
 
 
 def written(parts: Iterator[Columns], path: Path) -> Iterator[Columns]:
-    """ForwardState the parts on while they are written to a Parquet file."""
+    """Pass the parts on while they are written to a Parquet file."""
     held = [next(parts)]
     yield held[0]
     with atomic(path) as scratch, pq.ParquetWriter(scratch, _arrow(held[0]).schema) as file:
@@ -74,9 +115,16 @@ class Score:
     characters: int
     bytes: int
     tokens: int
+    words: int = 0  # line ends included; 0 if spaces do not part the text's words
+    unknown: int = 0  # words that the model maps to its unknown-word token
 
     @property
     def bpc(self) -> float:
+        if self.unknown:
+            raise LabError(
+                f"the model lacks {self.unknown:,} of the text's words and does not pay for their "
+                "spelling, so it has no bits per character here"
+            )
         return self.bits / self.characters
 
     @property
@@ -84,12 +132,22 @@ class Score:
         """Per token, so it compares only models that share a tokenizer."""
         return 2 ** (self.bits / self.tokens)
 
+    @property
+    def word_perplexity(self) -> float | None:
+        """Under any tokenizer, if the text has words."""
+        return 2 ** (self.bits / self.words) if self.words else None
+
     def to_json(self) -> Json:
-        rates = {"bpc": self.bpc, "bpb": self.bits / self.bytes, "perplexity": self.perplexity}
-        return rates | vars(self)
+        """The figures that apply."""
+        rates = {} if self.unknown else {"bpc": self.bpc, "bpb": self.bits / self.bytes}
+        rates["perplexity"] = self.perplexity
+        if self.word_perplexity:
+            rates["word_perplexity"] = self.word_perplexity
+        return rates | {k: v for k, v in vars(self).items() if v or k not in ("words", "unknown")}
 
 
 def total(tokenizer: Tokenizer, parts: Iterable[Columns]) -> Score:
+    """Of rows alone, so with as many characters as their tokens spell."""
     bits, counts = 0.0, np.zeros(len(tokenizer.pieces), np.int64)
     for part in parts:
         bits += float(part["bits"].sum(dtype=np.float64))

@@ -1,4 +1,12 @@
-"""Learning BPE merges, several at a time, with pair counts that are updated, not recounted."""
+"""Learning BPE merges.
+
+BPE starts from bytes, and again and again makes one token of the most frequent pair of neighbours.
+Written plainly, it counts every pair afresh for each merge: read `recounting_bpe` in
+tests/test_tokenizers.py first. This file gives the same merges faster, by three ideas. Each
+distinct chunk is kept once, with its count as a weight. A merge changes only the pairs beside it,
+so counts are updated in place. And the best few pairs seldom touch, so one round of array
+operations merges them all.
+"""
 
 from collections.abc import Iterable, Iterator
 

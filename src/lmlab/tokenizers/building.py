@@ -14,6 +14,7 @@ from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.segmentation import MOST_TOKENS
+from lmlab.tokenizers.words import WordTokenizer, train_words
 
 VocabSize = Annotated[int, Field(ge=256, le=MOST_TOKENS)]
 SAMPLES = 64
@@ -38,6 +39,15 @@ class BpeConfig(Config):
         return train_bpe(blocks, self.vocab_size, self.min_count)
 
 
+class WordConfig(Config):
+    kind: Literal["word"]
+    vocab_size: int = Field(default=MOST_TOKENS, ge=4, le=1 << 20)
+    min_count: PositiveInt = 1  # rarer words are unknown, so that a model learns to expect some
+
+    def build(self, train: Path, alphabet: str = "") -> Tokenizer:
+        return train_words(stored_blocks(train), self.vocab_size, self.min_count)
+
+
 def _samples(path: Path, total: int) -> Iterator[str]:
     """`total` bytes from places spread over a file, less the characters that they cut."""
     text = np.memmap(path, mode="r")
@@ -45,11 +55,13 @@ def _samples(path: Path, total: int) -> Iterator[str]:
         yield text[start : start + total // SAMPLES].tobytes().decode(errors="ignore")
 
 
-TokenizerConfig = Annotated[CharacterConfig | BpeConfig, Field(discriminator="kind")]
+TokenizerConfig = Annotated[CharacterConfig | BpeConfig | WordConfig, Field(discriminator="kind")]
 
 
 def from_json(stored: Json) -> Tokenizer:
     vocab = stored["model"]["vocab"]
+    if stored["model"]["type"] == "WordLevel":
+        return WordTokenizer(sorted(vocab, key=vocab.get))
     if "pre_tokenizer" not in stored:
         return CharacterTokenizer(vocab)
     pairs = (merge.split(" ") for merge in stored["model"]["merges"])

@@ -1,4 +1,9 @@
-"""A list of BPE merges, arranged so that many can be applied at once."""
+"""Applying BPE merges.
+
+To encode a text, BPE makes each merge wherever it can, in the order that they were learned. Most
+merges do not compete for a token, though, so their order does not matter. Here they are sorted
+into a few dozen rounds, and a round is made in all chunks at once.
+"""
 
 import numpy as np
 

@@ -1,0 +1,71 @@
+"""A text under one model: its tokens, its table and its score."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lmlab.core.errors import LabError
+from lmlab.core.protocol import LanguageModel, Tokens
+from lmlab.scoring.tables import Columns, Score, model_rows
+from lmlab.tokenizers.tokens import primed
+from lmlab.tokenizers.words import WordTokenizer, whole_words, word_ends
+
+MOST_BYTES_A_WORD = 32  # on average; past this, spaces do not part the text's words
+
+
+class Text:
+    """`read` gives the text in blocks, as often as it is called."""
+
+    def __init__(self, model: LanguageModel, read: Callable[[], Iterable[str]]) -> None:
+        self.model, self._read = model, read
+        self._characters = self._bytes = self._words = 0
+        self.tokens = primed(model.tokenizer, model.primer, self._measured(read()))
+        if len(self.tokens) == 1:
+            raise LabError("the text is empty")
+
+    def _measured(self, blocks: Iterable[str]) -> Iterator[str]:
+        for block in whole_words(blocks):
+            yield block
+            self._characters += len(block)
+            self._bytes += len(block.encode())
+            self._words += len(word_ends(block))
+
+    @cached_property
+    def unknown(self) -> int:
+        """How many words the model cannot spell. A text's own <unk> is not one of them."""
+        tokenizer = self.model.tokenizer
+        if not isinstance(tokenizer, WordTokenizer) or self.tokens.all():
+            return 0
+        return sum(int((tokenizer.look_up(block) < 0).sum()) for block in whole_words(self._read()))
+
+    def rows(self, in_windows: bool = False) -> Iterator[Columns]:
+        return self.placed(model_rows(self.model, self.tokens, in_windows))
+
+    def placed(self, parts: Iterator[Columns]) -> Iterator[Columns]:
+        """Word tokens do not spell the text, so their offsets have to come from it."""
+        if not isinstance(self.model.tokenizer, WordTokenizer):
+            yield from parts
+            return
+        ends, offsets = self._word_ends(), np.zeros(1, np.int64)
+        for part in parts:
+            while len(offsets) < (count := len(part["bits"])):
+                offsets = np.append(offsets, next(ends))
+            yield part | {"offset": offsets[:count]}
+            offsets = offsets[count:]
+
+    def _word_ends(self) -> Iterator[Tokens]:
+        done = 0
+        for block in whole_words(self._read()):
+            yield done + word_ends(block)
+            done += len(block)
+
+    def score(self, parts: Iterable[Columns] | None = None) -> Score:
+        """The total of these rows, or else of rows that hold only what a total needs."""
+        parts = model_rows(self.model, self.tokens, top=False) if parts is None else parts
+        bits = sum(float(part["bits"].sum(dtype=np.float64)) for part in parts)
+        score = Score(bits, self._characters, self._bytes, len(self.tokens) - 1)
+        by_word = isinstance(self.model.tokenizer, WordTokenizer)
+        has_words = by_word or self._bytes <= MOST_BYTES_A_WORD * self._words
+        return replace(score, words=self._words * has_words, unknown=self.unknown)

@@ -1,0 +1,75 @@
+"""One token per word. Spaces part the words, and the end of a line or of a text is a word too."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+
+import numpy as np
+
+from lmlab.core.arrays import code_points, is_space
+from lmlab.core.files import Json
+from lmlab.core.protocol import END_OF_TEXT, Tokens
+
+UNKNOWN = "<unk>"  # as corpora with a closed vocabulary already spell it
+WORD = r"[^\s\x00\x1c-\x1f]+|\n|\x00"  # the rule, for tokenizer.json
+LONGEST = 1 << 20  # characters; a longer word is cut, so that memory stays flat
+_LINE_END = END_OF_TEXT * 2  # stands in for a newline, which `str.split` would drop
+
+
+def whole_words(blocks: Iterable[str]) -> Iterator[str]:
+    """The same text, in blocks that cut no word."""
+    held = ""
+    for block in blocks:
+        text = held + block
+        whole = 1 + max(text.rfind(gap) for gap in (" ", "\n", END_OF_TEXT))
+        whole = len(text) if len(text) - whole > LONGEST else whole
+        yield text[:whole]
+        held = text[whole:]
+    yield held
+
+
+def word_ends(text: str) -> Tokens:
+    """The place after each word."""
+    codes = code_points(text)
+    spaces = is_space(codes)
+    last = spaces < np.append(spaces[1:], True)  # no space, with one to follow
+    return 1 + np.flatnonzero(last | (codes == ord("\n")) | (codes == ord(END_OF_TEXT)))
+
+
+def _split(text: str) -> list[str]:
+    return text.replace(END_OF_TEXT, f" {END_OF_TEXT} ").replace("\n", f" {_LINE_END} ").split()
+
+
+class WordTokenizer:
+    """It loses the spacing, and the spelling of any word outside its vocabulary."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self.words = list(dict.fromkeys([UNKNOWN, "\n", *words]))
+        self.pieces = [(w if w in ("\n", END_OF_TEXT) else f" {w}").encode() for w in self.words]
+        self._ids = {_split(word)[0]: token for token, word in enumerate(self.words)}
+
+    def look_up(self, text: str) -> Tokens:
+        """The token of each word, or -1 where the vocabulary lacks it."""
+        words = _split(text)
+        return np.fromiter(map(self._ids.get, words, repeat(-1)), np.int64, len(words))
+
+    def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
+        for text in whole_words(blocks):
+            yield np.maximum(self.look_up(text), 0)  # UNKNOWN is token 0
+
+    def to_json(self) -> Json:
+        vocab = {word: token for token, word in enumerate(self.words)}
+        cut = {"type": "Split", "pattern": {"Regex": WORD}, "behavior": "Removed", "invert": True}
+        model = {"type": "WordLevel", "vocab": vocab, "unk_token": UNKNOWN}
+        return {"version": "1.0", "added_tokens": [], "pre_tokenizer": cut, "model": model}
+
+
+def train_words(blocks: Iterable[str], vocab_size: int, min_count: int = 1) -> WordTokenizer:
+    """The most frequent words; a tie goes to the word met first."""
+    counts: Counter[str] = Counter()
+    for text in whole_words(blocks):
+        counts.update(_split(text))
+    del counts[_LINE_END]
+    always = [UNKNOWN, "\n", *[END_OF_TEXT] * (END_OF_TEXT in counts)]
+    frequent = [word for word, count in counts.most_common() if count >= min_count]
+    return WordTokenizer(list(dict.fromkeys(always + frequent))[:vocab_size])

@@ -1,0 +1,85 @@
+"""The word tokenizer, and scores per word."""
+
+import json
+import math
+import re
+from pathlib import Path
+
+import kenlm
+import pandas as pd
+import pytest
+import tiny
+import tokenizers
+from corpora import prose
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmlab import api
+from lmlab.core.errors import LabError
+from lmlab.tokenizers.bpe import BYTE_NAMES, BpeTokenizer
+from lmlab.tokenizers.building import from_json
+from lmlab.tokenizers.tokens import decode, encode
+from lmlab.tokenizers.words import train_words, word_ends
+
+TEXTS = st.text("aab  \n\t\0\x1c\x85\u00a0\u3000\u200bé中<", max_size=40)
+WORD = re.compile(r"[^\s\0]+|\n|\0")
+TRAIN = prose(5000) + " <unk>\n"
+
+
+def loaded(tokenizer, kind="modified-kneser-ney", order=3):
+    tiny.stored_ngram(tiny.dataset(TRAIN, tokenizer), kind, order).write(Path("model"))
+    return api.load("model")
+
+
+def test_the_worked_example():
+    tokenizer = train_words(["the cat  saw\tthe dog\nthe cat"], 99, min_count=2)
+    assert tokenizer.words == ["<unk>", "\n", "the", "cat"]
+    assert decode(tokenizer, encode(tokenizer, "the  bird \ncat")) == " the <unk>\n cat"
+    assert train_words(["b a a c c\0"], 4).words == ["<unk>", "\n", "\0", "a"]
+
+
+@given(TEXTS, st.lists(TEXTS, max_size=4))
+def test_words_follow_the_rule_here_and_in_hugging_face(train, blocks):
+    text, tokenizer = "".join(blocks), train_words([train], 8)
+    stored = json.dumps(tokenizer.to_json())
+    ids = [token for tokens in from_json(json.loads(stored)).encode(blocks) for token in tokens]
+    expected = [word if word in tokenizer.words else "<unk>" for word in WORD.findall(text)]
+    assert [tokenizer.words[token] for token in ids] == expected
+    assert tokenizers.Tokenizer.from_str(stored).encode(text).ids == ids
+    assert word_ends(text).tolist() == [match.end() for match in WORD.finditer(text)]
+
+
+def test_kenlm_gives_the_same_perplexity_per_word():
+    model, text = loaded(train_words([TRAIN], 500)), prose(800, seed=1) + "\n"
+    model.export("words.arpa")
+    pieces = (model.raw.tokenizer.pieces[token] for token in model.encode("\n" + text))
+    spelled = " ".join("".join(BYTE_NAMES[byte] for byte in piece) for piece in pieces)
+    _, *scores = kenlm.Model("words.arpa").full_scores(spelled, bos=False, eos=False)
+    assert len(scores) == len(text.split()) + text.count("\n")
+    expected = 10 ** -(sum(score for score, _, _ in scores) / len(scores))
+    assert model.score_text(text).word_perplexity == pytest.approx(expected, rel=1e-4)
+
+
+def test_any_model_has_a_perplexity_per_word_where_there_are_words():
+    model = loaded(BpeTokenizer([]), "uniform", 1)
+    assert math.log2(model.score_text("to be\n").word_perplexity) == pytest.approx(6 * 8 / 3)
+    assert "word_perplexity" not in model.score_text(("中文" * 20 + "\n") * 9).to_json()
+
+
+def test_unknown_words_leave_no_bits_per_character():
+    model, known = loaded(train_words([TRAIN], 999)), TRAIN[-900:].partition(" ")[2]
+    score = model.score_text(known)
+    assert "<unk>" in known and score.bpc == score.bits / len(known)
+    score = model.score_text(known + "zebra zebra")
+    assert score.to_json()["unknown"] == 2 and not score.to_json().keys() & {"bpc", "bpb"}
+    with pytest.raises(LabError, match="lacks 2 of the text's words"):
+        _ = score.bpc
+
+
+def test_a_word_models_table_lines_up_with_the_text():
+    text = "  " + prose(230_000, seed=2).replace("\n", "  \n") + " zebra"  # several blocks
+    Path("text").write_text(text, "utf-8")
+    score = loaded(train_words([TRAIN], 300)).score("text", tokens="out.parquet")
+    ends = [match.end() for match in WORD.finditer(text)]
+    assert pd.read_parquet("out.parquet").offset.tolist() == [0, *ends[:-1]]
+    assert (score.characters, score.words, score.tokens) == (len(text), len(ends), len(ends))
