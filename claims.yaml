@@ -1,6 +1,6 @@
 # What the results must show; `lmlab check` fails otherwise. docs/claims.md describes the forms.
-# "Textbook" values are published for this corpus and recipe. "Rerun" values were measured with
-# independent plain implementations. "Finding" marks what this lab's own studies show.
+# A "Reference" value was set before lmlab measured it, and confirmed by an independent, plain
+# implementation, whose own figure is the "rerun". "Finding" marks what this lab's studies show.
 
 corpora:
   shakespeare: 86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed
@@ -51,13 +51,13 @@ claims:
     metric: models.kn6.bpc
     value: 2.248
     tolerance: 0.002
-    source: Textbook 2.25; rerun 2.2478
+    source: Reference 2.25; rerun 2.2478
     corpus: shakespeare
   - name: Plain 6-gram in windows of 128
     metric: models.kn6.bpc_windows
     value: 2.281
     tolerance: 0.004
-    source: Textbook 2.28; rerun 2.2810
+    source: Reference 2.28; rerun 2.2810
     corpus: shakespeare
   - name: Its discounts, orders 1 to 6
     metric: models.kn6.discounts.once
@@ -100,87 +100,87 @@ claims:
   - name: char-small's parameters
     metric: models.char-small.size.parameters
     value: 108352
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: char-small in windows
     metric: models.char-small.bpc_windows
     value: 2.63
     tolerance: 0.07
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: char-medium's parameters
     metric: models.char-medium.size.parameters
     value: 818048
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: char-medium in windows
     metric: models.char-medium.bpc_windows
     value: 2.19
     tolerance: 0.045
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: Its first loss, in nats
     metric: models.char-medium.training.first_loss
     value: 4.174
     tolerance: 0.15
-    source: Textbook, near ln 65
+    source: Reference, near ln 65
     corpus: shakespeare
-  - name: Its last training loss is no higher than published
+  - name: Its last training loss is no higher than the reference
     metric: models.char-medium.training.last_bits
     max: 1.75
-    source: Textbook 1.75, rerun 1.753. Ours is about 0.06 lower; see docs/claims.md
+    source: Reference 1.75, rerun 1.753. Ours is about 0.06 lower; see docs/claims.md
     corpus: shakespeare
   - name: The step by which it has passed the 6-gram, seen every 250
     metric: comparisons.reference.against.char-medium.ahead_by_step
     value: 2100
     tolerance: 500
-    source: Textbook, near 2,100
+    source: Reference, near 2,100
     corpus: shakespeare
   - name: Its loss after 1 character
     metric: studies.position.char-medium.bits.1
     value: 3.56
     tolerance: 0.08
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: Its loss after 8 characters
     metric: studies.position.char-medium.bits.8
     value: 2.22
     tolerance: 0.08
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: Its loss after 65 to 128
     metric: studies.position.char-medium.bits.65-128
     value: 2.17
     tolerance: 0.045
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: The 6-gram is worse after 3 characters
     ascending: [studies.position.char-medium.bits.3, studies.position.kn6.bits.3]
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: Its top prediction's confidence
     metric: studies.calibration.char-medium.before.confidence
     value: 0.595
     tolerance: 0.015
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: Its top prediction's accuracy
     metric: studies.calibration.char-medium.before.accuracy
     value: 0.555
     tolerance: 0.015
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: Its mean prediction in each bin
     metric: studies.calibration.char-medium.predicted
     value: [0.0, 0.025, 0.07, 0.139, 0.244, 0.387, 0.596, 0.805, 0.968]
     tolerance: 0.02
-    source: Textbook
+    source: Reference
     corpus: shakespeare
   - name: Its observed frequency in each bin
     metric: studies.calibration.char-medium.observed
     value: [0.001, 0.029, 0.074, 0.138, 0.225, 0.346, 0.541, 0.747, 0.932]
     tolerance: 0.02
-    source: Textbook
+    source: Reference
     corpus: shakespeare
 
   # Records
@@ -209,7 +209,7 @@ claims:
     metric: studies.collapse.clusters.weights.0.mean_error
     value: 0.25
     tolerance: 0.1
-    source: Textbook 0.226 for one seed; rerun 0.25 over nine
+    source: Reference 0.226 for one seed; rerun 0.25 over nine
     corpus: shakespeare
   - name: A weight of 0.1 lowers the mean error
     ascending: [studies.collapse.clusters.weights.1.mean_error,
@@ -220,44 +220,44 @@ claims:
     metric: studies.collapse.clusters.weights.2.mean_balance
     value: 1.0
     tolerance: 0.02
-    source: Textbook
+    source: Reference
     corpus: shakespeare
 
   # RoPE's angles, for a head size of 128 and a context of 4,096
   - name: Pairs that complete a turn
     metric: studies.angles.llama.complete
     value: 46
-    source: Textbook
+    source: Reference
   - name: Wavelengths
     metric: studies.angles.llama.table.wavelength
     value: [6, 63, 628, 1987, 6283, 54410]
     tolerance: 0.5
-    source: Textbook
+    source: Reference
   - name: Turns seen
     metric: studies.angles.llama.table.seen
     value: [651.899, 65.19, 6.519, 2.061, 0.652, 0.075]
     tolerance: 0.0006
-    source: Textbook
+    source: Reference
   - name: Turns at 4×, unchanged
     metric: studies.angles.llama.table.none
     value: [2607.595, 260.759, 26.076, 8.246, 2.608, 0.301]
     tolerance: 0.0006
-    source: Textbook
+    source: Reference
   - name: Turns at 4×, interpolated
     metric: studies.angles.llama.table.linear
     value: [651.899, 65.19, 6.519, 2.061, 0.652, 0.075]
     tolerance: 0.0006
-    source: Textbook
+    source: Reference
   - name: Turns at 4×, NTK-aware
     metric: studies.angles.llama.table.ntk
     value: [2607.595, 183.373, 12.895, 3.42, 0.907, 0.075]
     tolerance: 0.0006
-    source: Textbook
+    source: Reference
   - name: NTK step ratio
     metric: studies.angles.llama.table.ntk_ratio
     value: [1.0, 0.7, 0.49, 0.41, 0.35, 0.25]
     tolerance: 0.005
-    source: Textbook
+    source: Reference
 
   # Longer contexts
   - name: Unchanged RoPE decays with length

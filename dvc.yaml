@@ -166,7 +166,7 @@ stages:
     cmd: python -m stages.results
     params: [params.yaml: ]
     deps: [data, stages/results.py, src/lmlab/core, src/lmlab/tokenizers/chunks.py,
-      src/lmlab/analysis, src/lmlab/comparisons, src/lmlab/results]
+      src/lmlab/scoring/accuracy.py, src/lmlab/analysis, src/lmlab/comparisons, src/lmlab/results]
     metrics:
       - reports/metrics.json: {cache: false}
     outs:
@@ -175,8 +175,8 @@ stages:
   report:
     cmd: python -m stages.report
     deps: [reports/metrics.json, reports/results.json, claims.yaml, stages/report.py,
-      src/lmlab/core, src/lmlab/plotting.py, src/lmlab/studies, src/lmlab/comparisons,
-      src/lmlab/results, src/lmlab/reporting]
+      src/lmlab/core, src/lmlab/tokenizers/chunks.py, src/lmlab/analysis, src/lmlab/plotting.py,
+      src/lmlab/studies, src/lmlab/comparisons, src/lmlab/results, src/lmlab/reporting]
     outs:
       - reports/README.md: {cache: false}
     plots:

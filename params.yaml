@@ -12,7 +12,7 @@ corpus:
 
 split: {train_share: 0.9, max_valid: 2000000}
 
-runtime: {threads: 2, device: auto, precision: auto}
+runtime: {threads: 1, device: auto, precision: auto}
 
 tokenizers:
   char: {kind: char}
@@ -20,11 +20,14 @@ tokenizers:
   bpe1024: {kind: bpe, vocab_size: 1024, min_count: 10}
   bpe4096: {kind: bpe, vocab_size: 4096}
 
-# What gets scored: every name under ngrams, networks and mixtures.
-models: [uniform, unigram, kn6, kn6-modified, char-small, char-medium,
-  dense, dense-1, dense-2, moe, moe-1, moe-2, learned, sinusoidal, alibi,
-  window, lstm, gqa, mla, sliding, hybrid, narrow, narrow-tied, mos,
-  fast, fast-1, fast-2, kn6-held, window-kn, best]
+# What gets scored: every name under ngrams, networks and mixtures. It also orders the report.
+models: [uniform, unigram, kn6, kn6-modified, char-small, char-medium, fast, best,
+  no-copying, no-bigrams, no-conv, no-shortcuts, dropout, no-input-dropout, no-dropout,
+  dense, moe, unbalanced, bias-balanced, shared-expert, capacity,
+  learned, sinusoidal, alibi, gqa, mla, sliding, hybrid, window, lstm, kn6-held, window-kn,
+  narrow, narrow-tied, mos, dense-512, dense-1024, dense-4096, overfitted, z-loss, early-stopping,
+  w16-125, w16-250, w16-500, w16-1000, w32-125, w32-250, w32-500, w32-1000,
+  w64-125, w64-250, w64-500, w64-1000, w112-1000]
 
 ngrams:
   uniform: {tokenizer: char, smoothing: uniform}
@@ -38,6 +41,7 @@ networks:
   char-small:
     recipe: reference
     tokenizer: char
+    seeds: 3
     net: {layers: 2, width: 64, context: 64}
     train: {steps: 1500, optimizer: {rate: 3.0e-3}}
   char-medium:
@@ -51,46 +55,103 @@ networks:
       clip: 1.0
       evaluations: 16
       snapshots: [0.005, 0.05, 0.25]
-  dense: {recipe: modern, tokenizer: char, train: {seed: 0}}
-  dense-1: {recipe: modern, tokenizer: char, train: {seed: 1}}
-  dense-2: {recipe: modern, tokenizer: char, train: {seed: 2}}
-  moe: {recipe: modern, tokenizer: char, net: {moe: {experts: 8, top_k: 2}}, train: {seed: 0}}
-  moe-1: {recipe: modern, tokenizer: char, net: {moe: {experts: 8, top_k: 2}}, train: {seed: 1}}
-  moe-2: {recipe: modern, tokenizer: char, net: {moe: {experts: 8, top_k: 2}}, train: {seed: 2}}
-  learned: {recipe: modern, tokenizer: char, net: {positions: learned}}
-  sinusoidal: {recipe: modern, tokenizer: char, net: {positions: sinusoidal}}
-  alibi: {recipe: modern, tokenizer: char, net: {positions: alibi}}
+      threads: 2
+  fast: {recipe: fast, tokenizer: bpe1024, seeds: 3, train: {seed: 0, threads: 2}}
+  best: {recipe: best, tokenizer: bpe1024, train: {threads: 2}}
+
+  no-copying:
+    recipe: fast
+    tokenizer: bpe1024
+    seeds: 3
+    search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
+    net: {copying: null}
+  no-bigrams:
+    recipe: fast
+    tokenizer: bpe1024
+    seeds: 3
+    search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
+    net: {bigrams: 0}
+  no-conv:
+    recipe: fast
+    tokenizer: bpe1024
+    seeds: 3
+    search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
+    net: {conv: 0}
+  no-shortcuts:
+    recipe: fast
+    tokenizer: bpe1024
+    seeds: 3
+    search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
+    net: {copying: null, bigrams: 0, conv: 0}
+
+  dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {edge_dropout: 0.28, input_dropout: 0.1}}
+  no-input-dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {edge_dropout: 0.28}}
+  no-dropout: {recipe: many-epochs, tokenizer: bpe1024}
+
+  dense: {recipe: study, tokenizer: char, train: {seed: 0}}
+  moe: {recipe: study, tokenizer: char, net: {moe: {experts: 8, top_k: 2}}, train: {seed: 0}}
+  unbalanced: {recipe: study, tokenizer: char, net: {moe: {balance_loss: 0}}}
+  bias-balanced: {recipe: study, tokenizer: char, net: {moe: {balance_loss: 0, bias_step: 0.002}}}
+  shared-expert: {recipe: study, tokenizer: char, net: {moe: {shared: 1}}}
+  capacity: {recipe: study, tokenizer: char, net: {moe: {capacity: 1.0}}}
+
+  learned: {recipe: study, tokenizer: char, net: {positions: learned}}
+  sinusoidal: {recipe: study, tokenizer: char, net: {positions: sinusoidal}}
+  alibi: {recipe: study, tokenizer: char, net: {positions: alibi}}
+
+  gqa: {recipe: study, tokenizer: char, net: {attention: {kv_heads: 1}}}
+  mla: {recipe: study, tokenizer: char, net: {attention: {latent: 32}}}
+  sliding: {recipe: study, tokenizer: char, net: {mixers: [sliding, full], attention: {window: 16}}}
+  hybrid: {recipe: study, tokenizer: char, net: {mixers: [recurrent, full]}}
+
   window:
     recipe: early
     tokenizer: char
-    net: {family: window, window: 8, width: 64, hidden: 1200}
+    net: {family: window, window: 8, width: 32, hidden: 370}
     train: {hold_out: 0.02}
   lstm:
     recipe: early
     tokenizer: char
-    net: {family: lstm, width: 64, hidden: 380}
+    net: {family: lstm, width: 32, hidden: 150}
     train: {optimizer: {head_rate: 0.015}}
-  gqa: {recipe: modern, tokenizer: char, net: {attention: {kv_heads: 1}}}
-  mla: {recipe: modern, tokenizer: char, net: {attention: {latent: 32}}}
-  sliding:
-    recipe: modern
-    tokenizer: char
-    net: {mixers: [sliding, sliding, full], attention: {window: 16}}
-  hybrid: {recipe: modern, tokenizer: char, net: {mixers: [recurrent, recurrent, full]}}
+
   narrow: {recipe: narrow, tokenizer: bpe512}
   narrow-tied: {recipe: narrow, tokenizer: bpe512, net: {tie: true}}
   mos: {recipe: narrow, tokenizer: bpe512, net: {softmaxes: 4}}
-  fast: {recipe: fast, tokenizer: bpe1024, train: {seed: 0}}
-  fast-1: {recipe: fast, tokenizer: bpe1024, train: {seed: 1}}
-  fast-2: {recipe: fast, tokenizer: bpe1024, train: {seed: 2}}
-  best: {recipe: best, tokenizer: bpe1024}
+
+  dense-512: {recipe: study, tokenizer: bpe512}
+  dense-1024: {recipe: study, tokenizer: bpe1024}
+  dense-4096: {recipe: study, tokenizer: bpe4096}
+
+  overfitted: {recipe: study, tokenizer: char, train: {max_tokens: 20000, steps: 300, passes: null}}
+  z-loss:
+    recipe: study
+    tokenizer: char
+    train: {max_tokens: 20000, steps: 300, passes: null, z_loss: 0.001}
+  early-stopping:
+    recipe: study
+    tokenizer: char
+    train: {max_tokens: 20000, steps: 300, passes: null, hold_out: 0.01, evaluations: 15, patience: 3}
+
+  w16-125: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 125, passes: 0.125, taper: 0}}
+  w16-250: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 250, passes: 0.25, taper: 0}}
+  w16-500: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 500, passes: 0.5, taper: 0}}
+  w16-1000: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 1000, passes: 0.99, taper: 0}}
+  w32-125: {recipe: modern, tokenizer: char, net: {width: 32}, train: {steps: 125, passes: 0.125, taper: 0}}
+  w32-250: {recipe: modern, tokenizer: char, net: {width: 32}, train: {steps: 250, passes: 0.25, taper: 0}}
+  w32-500: {recipe: modern, tokenizer: char, net: {width: 32}, train: {steps: 500, passes: 0.5, taper: 0}}
+  w32-1000: {recipe: modern, tokenizer: char, net: {width: 32}, train: {steps: 1000, passes: 0.99, taper: 0}}
+  w64-125: {recipe: modern, tokenizer: char, net: {width: 64}, train: {steps: 125, passes: 0.125, taper: 0}}
+  w64-250: {recipe: modern, tokenizer: char, net: {width: 64}, train: {steps: 250, passes: 0.25, taper: 0}}
+  w64-500: {recipe: modern, tokenizer: char, net: {width: 64}, train: {steps: 500, passes: 0.5, taper: 0}}
+  w64-1000: {recipe: modern, tokenizer: char, net: {width: 64}, train: {steps: 1000, passes: 0.99, taper: 0}}
+  w112-1000: {recipe: modern, tokenizer: char, net: {width: 112}, train: {steps: 1000, passes: 0.99, taper: 0}}
 
 # The weights are fitted on the slice of the training text that both members hold out.
 mixtures:
   window-kn: {members: [window, kn6-held]}
 
-# Of `steps` and `passes` over the text, the smaller budget holds.
-# `taper` adds passes on a short text.
+# Of `steps` and `passes` (epochs), the smaller budget holds. `taper` adds epochs on a short text.
 recipes:
   reference:
     net:
@@ -112,18 +173,18 @@ recipes:
   modern:
     net:
       family: transformer
-      layers: 3
-      width: 128
-      context: 128
+      layers: 2
+      width: 64
+      context: 64
       positions: rope
       norm: rms
       bias: false
       init: zero
       embedding_std: 0.3
-      attention: {heads: 4, qk_norm: true}
+      attention: {heads: 2, qk_norm: true}
       mlp: {activation: relu2, ratio: 4}
     train:
-      steps: 800
+      steps: 600
       passes: 1.7
       taper: 0.4
       batch: 16
@@ -131,17 +192,46 @@ recipes:
       schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
       evaluations: 4
       rollbacks: 2
-  early:
-    net: {context: 128, init: zero, embedding_std: 1.0}
+  # `modern`, made ready for a verdict.
+  study:
+    seeds: 3
+    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
+    net:
+      family: transformer
+      layers: 2
+      width: 64
+      context: 64
+      positions: rope
+      norm: rms
+      bias: false
+      init: zero
+      embedding_std: 0.3
+      attention: {heads: 2, qk_norm: true}
+      mlp: {activation: relu2, ratio: 4}
     train:
-      steps: 800
+      steps: 600
       passes: 1.7
       taper: 0.4
       batch: 16
-      optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.03, head_rate: 0.003, betas: [0.8, 0.95]}
+      optimizer: {kind: muon, rate: 0.03, head_rate: 0.01, betas: [0.8, 0.95]}
+      schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
+      evaluations: 4
+      rollbacks: 2
+  early:
+    seeds: 3
+    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
+    net: {context: 64, init: zero, embedding_std: 1.0}
+    train:
+      steps: 600
+      passes: 1.7
+      taper: 0.4
+      batch: 16
+      optimizer: {kind: muon, rate: 0.03, head_rate: 0.003, betas: [0.8, 0.95]}
       schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
       evaluations: 4
   narrow:
+    seeds: 3
+    search: {train: {optimizer: {rate: [0.015, 0.03, 0.06, 0.12]}}}
     net:
       family: transformer
       layers: 2
@@ -156,7 +246,7 @@ recipes:
       passes: 2
       taper: 0.4
       batch: 32
-      optimizer: {kind: muon, rate: 0.02, betas: [0.8, 0.95]}
+      optimizer: {kind: muon, matrix_rate: 0.03, betas: [0.8, 0.95]}
       schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
   fast:
     net:
@@ -213,6 +303,31 @@ recipes:
         weight_decay: 0.4
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9}
       evaluations: 8
+  # A small `best` with no dropout, on so little text that as many epochs are cheap.
+  many-epochs:
+    seeds: 3
+    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
+    net:
+      family: transformer
+      layers: 2
+      width: 64
+      context: 4096
+      mixers: [none, sliding]
+      positions: rope
+      bias: false
+      init: zero
+      embedding_std: 0.3
+      conv: 3
+      copying: {lengths: [1, 2, 3, 4], matches: 4, key_size: 16}
+      attention: {heads: 2, window: 64, qk_norm: true}
+      mlp: {activation: relu2, ratio: 3}
+    train:
+      max_tokens: 20000
+      passes: 22
+      batch: 1
+      length: 2048
+      optimizer: {kind: muon, rate: 0.02, head_rate: 0.006, betas: [0.8, 0.95], weight_decay: 0.4}
+      schedule: {kind: wsd, warmup: 0.01, decay: 0.9}
 
 # Each entry is a stage, such as position@kn6. Delete what you do not need; a heading goes with
 # its last entry.
@@ -222,11 +337,11 @@ studies:
   orders:
     char: {highest: 8}
   position:
-    kn6: {windows: 4096}
-    char-medium: {windows: 4096}
-    window: {windows: 4096}
-    lstm: {windows: 4096}
-    window-kn: {windows: 4096}
+    kn6: {length: 128}
+    char-medium: {length: 128}
+    window: {length: 128}
+    lstm: {length: 128}
+    window-kn: {length: 128}
   calibration:
     char-medium: {block: 1024}
   routing:
@@ -256,9 +371,9 @@ studies:
         schedule: {kind: wsd, warmup: 0.1, decay: 0.5}
   needle:
     dense:
-      lengths: [64, 128, 256, 512]
+      lengths: [64, 128, 256]
       extensions: {plain: null, yarn: {method: yarn, beta: 4, factor: 4}}
-    fast: {lengths: [64, 128, 256, 512]}
+    fast: {lengths: [64, 128, 256]}
   rank:
     narrow: {contexts: 2048}
     mos: {contexts: 2048}
@@ -277,98 +392,97 @@ studies:
         top-p: {top_p: 0.9}
         min-p: {min_p: 0.1}
 
-# Each is a stage, such as sweep@ablation, that trains small variants of one network.
-# The first variant is the baseline; those that differ only in their seed measure the noise.
-sweeps:
-  ablation:
-    recipe: fast
-    tokenizer: bpe1024
-    variants:
-      all: {}
-      seed-1: {train: {seed: 1}}
-      seed-2: {train: {seed: 2}}
-      no-copying: {net: {copying: null}}
-      no-bigrams: {net: {bigrams: 0}}
-      no-conv: {net: {conv: 0}}
-      none: {net: {copying: null, bigrams: 0, conv: 0}}
-  # On a short text, where as many passes as `best` makes are cheap.
-  dropout:
-    recipe: best
-    tokenizer: bpe1024
-    max_tokens: 30000
-    net: {layers: 2}
-    train: {evaluations: 0}
-    variants:
-      all: {}
-      seed-1: {train: {seed: 1}}
-      seed-2: {train: {seed: 2}}
-      no-input-dropout: {net: {input_dropout: 0}}
-      no-dropout: {net: {input_dropout: 0, edge_dropout: 0}}
-  balancing:
-    recipe: modern
-    tokenizer: char
-    net: {layers: 2, width: 64, context: 64, attention: {heads: 2}, moe: {balance_loss: 0}}
-    train: {steps: 300, evaluations: 0}
-    variants:
-      unbalanced: {}
-      seed-1: {train: {seed: 1}}
-      seed-2: {train: {seed: 2}}
-      loss: {net: {moe: {balance_loss: 0.01}}}
-      bias: {net: {moe: {bias_step: 0.002}}}
-      shared: {net: {moe: {balance_loss: 0.01, shared: 1}}}
-      capacity: {net: {moe: {balance_loss: 0.01, capacity: 1.0}}}
-  tokenizers:
-    recipe: modern
-    tokenizer: char
-    net: {layers: 2, width: 64, context: 64, attention: {heads: 2}}
-    train: {steps: 600, evaluations: 0}
-    variants:
-      char: {}
-      seed-1: {train: {seed: 1}}
-      seed-2: {train: {seed: 2}}
-      bpe512: {tokenizer: bpe512}
-      bpe1024: {tokenizer: bpe1024}
-      bpe4096: {tokenizer: bpe4096}
-  # On a text so short that the run overfits.
-  safeguards:
-    recipe: modern
-    tokenizer: char
-    max_tokens: 20000
-    net: {layers: 2, width: 64, context: 64, attention: {heads: 2}}
-    train: {steps: 300, passes: null, evaluations: 0}
-    variants:
-      plain: {}
-      seed-1: {train: {seed: 1}}
-      seed-2: {train: {seed: 2}}
-      z-loss: {train: {z_loss: 0.001}}
-      early-stopping: {train: {hold_out: 0.05, evaluations: 15, patience: 3}}
-  # The last variant is left out of the fit, and predicted.
-  scaling:
-    recipe: modern
-    tokenizer: char
-    net: {layers: 2, context: 64, attention: {heads: 2}}
-    train: {taper: 0, evaluations: 0}
-    variants:
-      w16-125: {net: {width: 16}, train: {steps: 125, passes: 0.125}}
-      w16-250: {net: {width: 16}, train: {steps: 250, passes: 0.25}}
-      w16-500: {net: {width: 16}, train: {steps: 500, passes: 0.5}}
-      w16-1000: {net: {width: 16}, train: {steps: 1000, passes: 0.99}}
-      w32-125: {net: {width: 32}, train: {steps: 125, passes: 0.125}}
-      w32-250: {net: {width: 32}, train: {steps: 250, passes: 0.25}}
-      w32-500: {net: {width: 32}, train: {steps: 500, passes: 0.5}}
-      w32-1000: {net: {width: 32}, train: {steps: 1000, passes: 0.99}}
-      w64-125: {net: {width: 64}, train: {steps: 125, passes: 0.125}}
-      w64-250: {net: {width: 64}, train: {steps: 250, passes: 0.25}}
-      w64-500: {net: {width: 64}, train: {steps: 500, passes: 0.5}}
-      w64-1000: {net: {width: 64}, train: {steps: 1000, passes: 0.99}}
-      w112-1000: {net: {width: 112}, train: {steps: 1000, passes: 0.99}}
-
-# Tables of the report, each holding models against the first in its list.
+# Each holds its sides against the first. `lmlab repro NAME` runs just one.
 comparisons:
-  reference: [kn6, kn6-modified, char-small, char-medium]
-  experts: [dense, moe]
-  positions: [dense, learned, sinusoidal, alibi]
-  early: [dense, window, lstm, kn6-held, window-kn]
-  attention: [dense, gqa, mla, sliding, hybrid]
-  output: [narrow, narrow-tied, mos]
-  records: [char-medium, fast, best]
+  reference:
+    title: The reference transformers
+    about: >-
+      Plain transformers with published recipes, whose rates are left as published, beside
+      Kneser-Ney.
+    sides: [kn6, kn6-modified, char-small, char-medium]
+  records:
+    title: Copying and other shortcuts
+    about: >-
+      Both fast and best add copying, in which a gate shares probability with the tokens that
+      followed earlier matches of the current suffix, and a short causal convolution. The short run
+      also has hashed bigram embeddings, and the long one dropout. They were tuned on Tiny
+      Shakespeare's validation text, and owe much to contexts far longer than the other models'.
+    sides: [kn6-modified, char-medium, fast, best]
+    analyses: []
+  ablation:
+    title: What each shortcut buys
+    about: Each side leaves something out of fast and searches its rate again.
+    sides: [fast, no-copying, no-bigrams, no-conv, no-shortcuts]
+    analyses: [words]
+    leaderboard: false
+  regularisation:
+    title: Dropout
+    about: >-
+      Dropout of whole input tokens, and of what enters and leaves the body, over many epochs of a
+      short part of the text.
+    sides: [dropout, no-input-dropout, no-dropout]
+    analyses: []
+    leaderboard: false
+  experts:
+    title: Mixture of experts
+    about: >-
+      A router sends each token to a few of several feed-forward layers, so parameters grow and the
+      arithmetic does not.
+    sides: [dense, moe]
+  balancing:
+    title: Keeping experts in use
+    about: >-
+      An expert that gets more tokens learns faster, and so gets more tokens still. The balancing
+      loss of moe pushes back through the gradient; DeepSeek-V3's bias nudges the choice and leaves
+      the gradient alone. The last two sides add to moe an expert that all tokens use, or a limit
+      on each expert's tokens.
+    sides: [unbalanced, moe, bias-balanced, shared-expert, capacity]
+    analyses: [load]
+    leaderboard: false
+  positions:
+    title: Positions
+    about: Each way of marking positions, at the trained length. The baseline uses RoPE.
+    sides: [dense, learned, sinusoidal, alibi]
+    analyses: []
+  attention:
+    title: Cheaper attention
+    about: >-
+      Grouped-query attention shares keys and values among heads. Latent attention caches one small
+      vector that they expand from. A sliding layer keeps only its last few positions, and a
+      recurrent layer one vector.
+    sides: [dense, gqa, mla, sliding, hybrid]
+    analyses: [cache]
+  early:
+    title: Before transformers
+    about: >-
+      A window model puts the last few embeddings through one tanh layer; an LSTM carries a state
+      along. The networks have about equal training FLOPs.
+    sides: [dense, window, lstm, kn6-held, window-kn]
+  output:
+    title: The output layer
+    about: >-
+      A tied head reuses the embeddings. A mixture of softmaxes blends several distributions, each
+      from its own tanh layer.
+    sides: [narrow, narrow-tied, mos]
+    analyses: []
+  tokenizers:
+    title: Tokenizers
+    about: >-
+      One architecture on characters and on BPE. Batches have equal numbers of tokens, so longer
+      tokens also mean more text a step, and a larger head.
+    sides: [dense, dense-512, dense-1024, dense-4096]
+    analyses: [perplexity]
+    leaderboard: false
+  safeguards:
+    title: The z-loss and early stopping
+    about: >-
+      The z-loss keeps logits small, and early stopping watches a slice held out of the training
+      text. Here the text is so short that the run overfits.
+    sides: [overfitted, z-loss, early-stopping]
+    leaderboard: false
+  scaling:
+    title: Scaling laws
+    sides: [w16-125, w16-250, w16-500, w16-1000, w32-125, w32-250, w32-500, w32-1000,
+      w64-125, w64-250, w64-500, w64-1000, w112-1000]
+    analyses: [scaling]
+    leaderboard: false

@@ -6,16 +6,17 @@ from lmlab.core.errors import TextTooShort
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import STUDIES
 from lmlab.core.params import Params, Runtime
+from lmlab.core.study import StudyEntry
 from lmlab.process.stage import run
-from lmlab.studies.job import Job
 
 
 def main(params: Params, kind: str, name: str) -> None:
     study = import_module(f"lmlab.studies.{kind}.measure")
     settings = params.get(f"studies.{kind}.{name}", study.Settings)
     with atomic_folder(STUDIES / kind / name) as folder:
+        entry = StudyEntry(name, params.get("runtime", Runtime), folder)
         try:
-            result = study.measure(Job(name, params.get("runtime", Runtime), folder), settings)
+            result = study.measure(entry, settings)
         except TextTooShort as reason:
             result = {"skipped": str(reason)}
         write_json(folder / "summary.json", result)

@@ -1,39 +1,50 @@
-"""Train one network."""
+"""Train one network: its search, if it has one, and each of its seeds."""
 
 from pathlib import Path
 
-from lmlab.core.files import atomic_folder, write_json, write_text
-from lmlab.core.folders import MODELS, TRAINING
+from lmlab.core.files import Json, atomic_folder, write_json, write_text
+from lmlab.core.folders import CURVES, MODELS, TRAINING, seed_folder
 from lmlab.core.params import Params, Runtime
+from lmlab.core.stored import write_seeds
 from lmlab.nets.device import prepare
 from lmlab.process.stage import refuse_edits, run
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
-from lmlab.training.fitting import fit
-from lmlab.training.resume import Checkpoint, discard
-from lmlab.training.settings import network_config
+from lmlab.training.entries import read_entry
+from lmlab.training.fitting import Fitted, curve_csv
+from lmlab.training.resume import discard
+from lmlab.training.runs import fit_seeds
+
+
+def write_record(fitted: Fitted, folder: Path) -> None:
+    write_json(folder / "summary.json", fitted.record)
+    if any(fitted.expert_load):
+        write_json(folder / "experts.json", fitted.expert_load)
+    for step, snapshot in fitted.snapshots.items():
+        snapshot.write(folder / f"step-{step}")
 
 
 def main(params: Params, name: str) -> None:
-    config, runtime = network_config(params, name), params.get("runtime", Runtime)
-    device = prepare(runtime)
+    def write_curve(curve: list[Json]) -> None:
+        write_text(CURVES / f"{name}.csv", curve_csv(curve))
+
+    entry, runtime = read_entry(params, name), params.get("runtime", Runtime)
+    config, device = entry.candidates[0], prepare(runtime)
     ranks.relaunch(device, config.train.processes, config.train.machines, "stages.train", name)
-    data = Dataset.open(config.tokenizer)
     with ranks.joined(device):
-        checkpoint = Checkpoint(f"train@{name}", config, runtime, data)
-        fitted = fit(data, config, runtime, checkpoint, name)
+        seeds = list(fit_seeds(name, entry, Dataset.open(config.tokenizer), runtime, write_curve))
         if ranks.rank() > 0:
             return
 
     refuse_edits(params)
-    fitted.model.write(MODELS / name)
+    write_seeds([fitted.model for fitted in seeds], MODELS / name)
     with atomic_folder(TRAINING / name) as folder:
-        write_json(folder / "summary.json", fitted.record)
-        for step, snapshot in fitted.snapshots.items():
-            snapshot.write(folder / f"step-{step}")
-    write_text(Path(f"reports/curves/{name}.csv"), fitted.curve_csv())
+        for index, fitted in enumerate(seeds):
+            write_record(fitted, seed_folder(folder, index))
+    first = seeds[0]
+    write_curve(first.record["curve"])
     discard(f"train@{name}")
-    print(f"{name}: {fitted.record['steps']:,} steps, {fitted.seconds:.2f} s in training steps")
+    print(f"{name}: {first.record['steps']:,} steps, {first.seconds:.2f} s in training steps")
 
 
 if __name__ == "__main__":

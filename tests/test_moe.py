@@ -22,7 +22,7 @@ def test_sparse_dispatch_equals_running_every_expert(tokens, renormalise):
     gates = p * (p >= p.topk(2).values[..., 1:])
     gates = gates / gates.sum(-1, keepdim=True) if renormalise else gates
     dense = moe.shared(x) + sum(gates[..., [i]] * expert(x) for i, expert in enumerate(moe.experts))
-    sparse = moe(x, ForwardState(), tokens)
+    sparse = moe(x, ForwardState())
     torch.testing.assert_close(sparse, dense)
     ours, theirs = (
         torch.autograd.grad(y.square().sum(), [x, *moe.parameters()]) for y in (sparse, dense)
@@ -34,7 +34,7 @@ def test_each_expert_sees_only_its_own_tokens():
     moe, rows = layer(), []
     for expert in moe.experts:
         expert.register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0])))
-    moe(torch.randn(1, 50, 8), ForwardState(), 50)
+    moe(torch.randn(1, 50, 8), ForwardState())
     assert sum(rows) == 2 * 50
 
 
@@ -42,7 +42,7 @@ def test_top_1_trains_the_router_or_is_refused():
     with pytest.raises(LabError, match="starves the router"):
         tiny.config({"moe": {"top_k": 1}})
     moe = layer(top_k=1, renormalise=False, balance_loss=0, z_loss=0)
-    moe(torch.randn(1, 50, 8), ForwardState(), 50).square().sum().backward()
+    moe(torch.randn(1, 50, 8), ForwardState()).square().sum().backward()
     assert moe.router.weight.grad.abs().max() > 1e-2
 
 
@@ -65,9 +65,9 @@ def test_the_router_z_loss():
 def test_capacity_drops_in_training_only():
     moe, run = layer(capacity=1.0), ForwardState()
     x = torch.randn(8).expand(1, 20, 8)  # all choose the same two experts, which hold 10 each
-    y = moe(x, run, 20)[0]
+    y = moe(x, run)[0]
     assert y[:10].all() and not y[10:].any()
-    assert moe.eval()(x, run, 20).all()
+    assert moe.eval()(x, run).all()
     assert [routing.dropped for routing in run.routings] == [0.5, 0]
 
 

@@ -12,8 +12,7 @@ from lmlab import api
 from lmlab.core.errors import LabError
 from lmlab.inference.loading import extended
 from lmlab.nets.copying import CopyConfig, find_candidates
-from lmlab.nets.kernels import rms_normalise, squared_relu
-from lmlab.nets.layers import linear
+from lmlab.nets.kernels import linear, rms_normalise, squared_relu
 from lmlab.nets.network import Network
 from lmlab.nets.size import measure
 from lmlab.nets.transformer.attend import attend

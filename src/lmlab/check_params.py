@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection
+from graphlib import CycleError, TopologicalSorter
 from importlib import import_module
-from pkgutil import iter_modules
+from pathlib import Path
 
-from lmlab import studies
+from lmlab.comparisons.settings import comparison_config
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import MODEL_BLOCKS, Params, Runtime
@@ -13,12 +14,11 @@ from lmlab.corpus.documents import CorpusConfig
 from lmlab.corpus.split import SplitConfig
 from lmlab.mixtures.fitting import MixtureConfig, shared_params
 from lmlab.ngram.smoothing import NgramConfig
-from lmlab.studies.sweep import variants
 from lmlab.tokenizers.building import TokenizerConfig
-from lmlab.training.settings import network_config
+from lmlab.training.entries import network_config, read_entry
 
 SETTINGS = {"corpus": CorpusConfig, "split": SplitConfig, "runtime": Runtime}
-BLOCKS = ["tokenizers", *MODEL_BLOCKS, "recipes", "sweeps", "comparisons"]
+BLOCKS = ["tokenizers", *MODEL_BLOCKS, "recipes", "comparisons"]
 
 
 def _among(name: str, known: Collection[str], where: str) -> None:
@@ -33,6 +33,8 @@ def _plain_names(names: Collection[str], where: str) -> None:
 
 
 def validate(params: Params) -> None:
+    if "sweeps" in params.tree:
+        raise LabError("sweeps are now networks and comparisons; `lmlab upgrade` rewrites them")
     for key in params.tree:
         _among(key, [*SETTINGS, *BLOCKS, "models", "studies"], str(params.path))
     for key, kind in SETTINGS.items():
@@ -43,13 +45,8 @@ def validate(params: Params) -> None:
     for name in tokenizers:
         params.get(f"tokenizers.{name}", TokenizerConfig)
     models = _models(params, tokenizers)
-    for name in params.names("sweeps"):
-        configs = variants(params, name)
-        _plain_names(configs, f"sweeps.{name}.variants")
-        for label, config in configs.items():
-            _among(config.tokenizer, tokenizers, f"sweeps.{name}.variants.{label}.tokenizer")
     for name in params.names("comparisons"):
-        for model in params.get(f"comparisons.{name}", list[str]):
+        for model in comparison_config(params, name).sides:
             _among(model, models, f"comparisons.{name}")
     subjects = {"models": models, "networks": params.names("networks"), "tokenizers": tokenizers}
     _studies(params, subjects)
@@ -63,14 +60,29 @@ def _models(params: Params, tokenizers: list[str]) -> list[str]:
     for name in params.names("ngrams"):
         configs[name] = params.get(f"ngrams.{name}", NgramConfig).model_dump()
     for name in params.names("networks"):
-        configs[name] = network_config(params, name).model_dump()
+        candidates = read_entry(params, name).candidates
+        for candidate in candidates:
+            try:
+                candidate.net.refuse_oversized()
+            except LabError as error:
+                raise LabError(f"networks.{name}: {error}") from None
+        configs[name] = candidates[0].model_dump()
     for name, config in configs.items():
         _among(config["tokenizer"], tokenizers, f"the tokenizer of {name}")
-    for name in params.names("mixtures"):
-        members = params.get(f"mixtures.{name}", MixtureConfig).members
-        for member in members:
-            _among(member, configs, f"mixtures.{name}.members")
-        configs[name] = shared_params(name, [configs[member] for member in members])
+    members = {
+        n: params.get(f"mixtures.{n}", MixtureConfig).members for n in params.names("mixtures")
+    }
+    for name, pair in members.items():
+        for member in pair:
+            _among(member, defined, f"mixtures.{name}.members")
+    try:
+        nested_first = [
+            name for name in TopologicalSorter(members).static_order() if name in members
+        ]
+    except CycleError as error:
+        raise LabError(f"mixtures.{error.args[1][0]} is a member of itself") from None
+    for name in nested_first:
+        configs[name] = shared_params(name, [configs[member] for member in members[name]])
 
     models: list[str] = params.get("models", list[str])
     for name in models:
@@ -82,7 +94,7 @@ def _models(params: Params, tokenizers: list[str]) -> list[str]:
 
 
 def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
-    kinds = [m.name for m in iter_modules(studies.__path__) if m.ispkg]
+    kinds = sorted(file.parent.name for file in Path(__file__).parent.glob("studies/*/measure.py"))
     known = {kind: import_module(f"lmlab.studies.{kind}.measure") for kind in kinds}
     for kind in params.names("studies"):
         _among(kind, known, "studies")

@@ -10,6 +10,8 @@ import matplotlib
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
+from lmlab.core.files import atomic
+
 # Okabe and Ito's palette, which colour-blind readers can tell apart, less its faint yellow.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 MARKERS = "osD^vP<X>*"
@@ -26,7 +28,11 @@ SETTINGS: Any = {
     "legend.frameon": False,
     "lines.markersize": 4.5,
     "text.parse_math": False,  # a $ in the user's text is a dollar
+    "pdf.fonttype": 42,  # TrueType, as publishers ask
+    "svg.hashsalt": "lmlab",
 }
+# No dates or versions, so that equal figures have equal bytes.
+UNSTAMPED = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def look(index: int) -> dict[str, Any]:
@@ -47,8 +53,8 @@ def log_axis(axis: Any, ticks: Iterable[float] | None = None) -> None:
 class Canvas:
     """Makes figures in one folder. A model keeps its look in all of them."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, formats: Iterable[str] = ("png",)) -> None:
+        self.folder, self.formats = folder, list(formats)
         self.looks: dict[str, int] = {}
 
     def models(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -69,4 +75,6 @@ class Canvas:
         with matplotlib.rc_context(SETTINGS):
             figure = Figure((min(3 + 3.2 * panels, 11.5), height), dpi=110, layout="constrained")
             yield list(figure.subplots(1, panels, squeeze=False)[0])
-            figure.savefig(self.folder / f"{name}.png", metadata={"Software": None})
+            for suffix in self.formats:
+                with atomic(self.folder / f"{name}.{suffix}") as scratch:
+                    figure.savefig(scratch, format=suffix, metadata=UNSTAMPED[suffix])

@@ -15,20 +15,18 @@ def check(partial: bool = False) -> list[Verdict]:
     if not partial:
         return claims.check(claims.reported())
     # Imported late, for pandas and DVC.
-    from lmlab.analysis.comparison import seed_groups
     from lmlab.pipeline.status import current_outputs
     from lmlab.results.gather import gather
 
     params, current = Params(), current_outputs()
     if SPLITS not in current:
         raise LabError("no stage's results are up to date; run `dvc repro`")
-    results = gather(params, only=current)
-    seeds = seed_groups(params.tree.get("networks") or {})
+    results = dict(gather(params, only=current))
 
     def has_run(path: str) -> bool:
         keys = path.split(".")
         if keys[0] == "seeds" and keys[1:]:
-            return all(name in results["models"] for name in seeds.get(keys[1], keys[1:2]))
+            keys[0] = "models"
         return lookup(results, ".".join(keys[: STAGE_KEYS.get(keys[0], 2)])) is not None
 
     verdicts = [v for v in claims.check(results) if all(map(has_run, v.claim.paths))]

@@ -17,7 +17,7 @@ from lmlab.nets.network import ArchitectureConfig, Network
 from lmlab.nets.size import measure
 from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
-from lmlab.training.settings import network_config
+from lmlab.training.entries import network_config
 
 TOKENS_PER_PARAMETER = 20.0  # the rule of thumb from Hoffmann et al. (2022)
 
@@ -58,7 +58,9 @@ def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, 
     length = train.length or net.context
     if (TOKENIZERS / config.tokenizer).exists():
         data = Dataset.open(config.tokenizer)
-        text = len(TrainingTokens(data.train, train.hold_out))
+        text = min(
+            len(TrainingTokens(data.train, train.hold_out)), train.max_tokens or len(data.train)
+        )
         length = min(length, text - 1)
         tokens = train.step_count(text, length) * train.batch * length
         return net, costing.vocab or len(data.tokenizer.pieces), tokens, length

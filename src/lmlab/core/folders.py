@@ -10,7 +10,6 @@ MODELS = Path("data/models")
 TRAINING = Path("data/training")
 SCORES = Path("data/scores")
 STUDIES = Path("data/studies")
-SWEEPS = Path("data/sweeps")
 METRICS, RESULTS = Path("reports/metrics.json"), Path("reports/results.json")
 CURVES, MODEL_METRICS = Path("reports/curves"), Path("reports/scores")
 

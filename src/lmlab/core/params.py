@@ -77,6 +77,32 @@ def merge(base: Json, overrides: Json) -> Json:
     return merged
 
 
+def flatten(tree: Json, prefix: str = "") -> Json:
+    """The leaves, by their dotted paths."""
+    flat: Json = {}
+    for key, value in tree.items():
+        path = f"{prefix}{key}"
+        flat |= flatten(value, f"{path}.") if isinstance(value, dict) else {path: value}
+    return flat
+
+
+def nested(flat: Json) -> Json:
+    """The inverse of `flatten`."""
+    tree: Json = {}
+    for path, value in flat.items():
+        for key in reversed(path.split(".")):
+            value = {key: value}
+        tree = merge(tree, value)
+    return tree
+
+
+def _sorted(tree: Any) -> Any:
+    """DVC does not hash a mapping's order, so nothing may depend on it."""
+    if isinstance(tree, dict):
+        return {key: _sorted(tree[key]) for key in sorted(tree, key=str)}
+    return tree
+
+
 def lookup(tree: Any, path: str) -> Any:
     """The value at a dotted path of keys and list indices, or None."""
     for key in path.split("."):
@@ -91,7 +117,7 @@ class Params:
 
     def __init__(self, path: Path = Path("params.yaml")) -> None:
         self.path = path
-        self.tree: Json = parse(Json, read_yaml(path), str(path))
+        self.tree: Json = _sorted(parse(Json, read_yaml(path), str(path)))
         self.used: set[str] = set()
 
     def get(self, path: str, kind: Any) -> Any:

@@ -62,6 +62,13 @@ def _migrate_from_1(config: Json) -> None:
         _migrate_from_1(member)
 
 
+def networks_in(config: Json) -> list[Json]:
+    """The configs of a model's networks. A model with none owes nothing to a seed."""
+    if config["kind"] == "network":
+        return [config]
+    return [each for member in config.get("members", []) for each in networks_in(member)]
+
+
 def write_seeds(seeds: list[Stored], folder: Path) -> None:
     """The first seed's model folder, with the others inside it."""
     with atomic_folder(folder) as scratch:

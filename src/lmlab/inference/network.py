@@ -13,6 +13,7 @@ from lmlab.core.stored import Stored
 from lmlab.nets.cache import Cache
 from lmlab.nets.device import prepare
 from lmlab.nets.families import AnyArchitecture
+from lmlab.nets.limits import MOST_CONTEXT
 from lmlab.nets.network import Network, end_of_text
 
 
@@ -21,18 +22,17 @@ class NoSuchPosition(LabError):
 
 
 @contextmanager
-def _quick_start(tokens: int, numbers_per_token: int) -> Iterator[None]:
-    """Do without oneDNN, and without threads, where they take longer to start than they save."""
-    enabled, threads = torch._C._get_mkldnn_enabled(), torch.get_num_threads()
-    torch._C._set_mkldnn_enabled(enabled and tokens >= 64)
-    if alone := tokens * numbers_per_token < 1 << 21:
-        torch.set_num_threads(1)
+def _threads_for(work: int) -> Iterator[None]:
+    """Use one thread where others would take longer to wake than they save."""
+    threads = torch.get_num_threads()
+    if threads == 1 or work >= 1 << 21:
+        yield
+        return
+    torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch._C._set_mkldnn_enabled(enabled)
-        if alone:
-            torch.set_num_threads(threads)
+        torch.set_num_threads(threads)
 
 
 class NetworkModel:
@@ -45,6 +45,10 @@ class NetworkModel:
         trained = parse(AnyArchitecture, stored.config["params"]["net"], "net")
         if factor > 1 and getattr(trained, "positions", None) == "learned":
             raise NoSuchPosition(f"learned positions have no embedding past {trained.context}")
+        if trained.context * factor > MOST_CONTEXT:
+            raise LabError(
+                f"{factor} times the context is past the limit of {MOST_CONTEXT:,} tokens"
+            )
         self.context: int | None = trained.context * factor
         longer = trained.model_copy(update={"context": self.context})
         with torch.random.fork_rng([]):  # leave the caller's random numbers alone
@@ -55,9 +59,6 @@ class NetworkModel:
         weights = sum(p.numel() for p in self.net.body.parameters())
         head = longer.hidden_size * len(tokenizer.pieces)
         self.numbers_per_token = weights + head + longer.cache_numbers()  # about how many it reads
-        # Torch finds these only after a failed lookup, which is a seventh of a token's time.
-        for module in self.net.modules():
-            vars(module).update(module._parameters | module._modules)
 
     def start(self) -> Cache:
         return Cache()
@@ -65,6 +66,6 @@ class NetworkModel:
     def predict(
         self, tokens: Tokens, state: Cache | None = None, last: int | None = None
     ) -> Floats:
-        with torch.inference_mode(), _quick_start(tokens.size, self.numbers_per_token):
+        with torch.inference_mode(), _threads_for(tokens.size * self.numbers_per_token):
             inputs = torch.from_numpy(tokens.astype(np.int64)).to(self.device)
             return self.net(inputs, state, last).log_probs.cpu().numpy()

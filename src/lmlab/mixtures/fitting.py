@@ -1,15 +1,17 @@
 """Making a mixture: checking its members and fitting their weights."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
+from lmlab.core.folders import seed_folders
 from lmlab.core.params import Config
 from lmlab.core.protocol import Floats
-from lmlab.core.stored import Stored
+from lmlab.core.stored import Stored, networks_in
 
 
 class MixtureConfig(Config):
@@ -26,6 +28,13 @@ def shared_params(name: str, members: Sequence[Json]) -> Json:
     if first != second or not first["hold_out"]:
         raise LabError(f"mixtures.{name}: members need one tokenizer and one hold_out above 0")
     return first
+
+
+def paired_seeds(folders: Sequence[Path]) -> list[list[Stored]]:
+    """The members of each seed of a mixture. A count model serves every seed."""
+    members = [[Stored.read(seed) for seed in seed_folders(folder)] for folder in folders]
+    count = min((len(seeds) for seeds in members if networks_in(seeds[0].config)), default=1)
+    return [[seeds[index % len(seeds)] for seeds in members] for index in range(count)]
 
 
 def fit_weights(bits: Floats) -> list[float]:
@@ -48,6 +57,7 @@ def combine(members: list[Stored], weights: list[float], params: Json) -> Stored
         "primer": first["primer"],
         "params": params,
         "size": {key: sum(m.config["size"][key] for m in members) for key in first["size"]},
+        "made_from": first.get("made_from", {}),
         "weights": weights,
         "members": [member.config for member in members],
     }

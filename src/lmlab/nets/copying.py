@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from lmlab.core.params import Config
 from lmlab.nets.layers import Linear, delay, suffix_hashes
+from lmlab.nets.limits import Count, CountOrZero
 
 
 class CopyConfig(Config):
-    lengths: list[PositiveInt] = Field([1, 2, 3], min_length=1)  # of the suffixes, in tokens
-    matches: PositiveInt = 2  # how many occurrences of each
-    key_size: NonNegativeInt = 0  # above 0, the gate also sees which token each candidate is
+    lengths: list[Count] = Field([1, 2, 3], min_length=1, max_length=64)  # of suffixes, in tokens
+    matches: Count = 2  # how many occurrences of each
+    key_size: CountOrZero = 0  # above 0, the gate also sees which token each candidate is
 
 
 class Candidates(NamedTuple):

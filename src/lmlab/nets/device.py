@@ -3,11 +3,23 @@
 import ctypes
 import os
 import platform
+import re
+from functools import cache
 
 import torch
 
 from lmlab.core.errors import LabError
 from lmlab.core.params import Runtime
+
+
+@cache
+def _has_gpu() -> bool:
+    """Whether there is one that this build of torch has kernels for."""
+    if not torch.cuda.is_available():
+        return False
+    built = [int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list()]  # as in sm_75
+    major, minor = torch.cuda.get_device_capability()
+    return bool(torch.version.hip) or 10 * major + minor >= min(built, default=0)
 
 
 def prepare(runtime: Runtime) -> torch.device:
@@ -17,11 +29,12 @@ def prepare(runtime: Runtime) -> torch.device:
         trim_threshold, most_mappings = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
         ctypes.CDLL(None).mallopt(most_mappings, 0)
-    if runtime.device == "cuda" and not torch.cuda.is_available():
-        raise LabError("runtime.device is cuda, but torch finds no CUDA device")
-    if runtime.device == "cpu" or not torch.cuda.is_available():
+    if runtime.device == "cuda" and not _has_gpu():
+        raise LabError("runtime.device is cuda, but torch finds no CUDA device that it supports")
+    if runtime.device == "cpu" or not _has_gpu():
         return torch.device("cpu")
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.backends.cudnn.allow_tf32 = False  # or an LSTM's fp32 would have 10 bits
     torch.use_deterministic_algorithms(True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
@@ -36,7 +49,9 @@ def training_dtype(runtime: Runtime, device: torch.device) -> torch.dtype:
     elif device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        # oneDNN does the products, and may have been told to use less than the processor has.
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        native = native and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from lmlab.nets.layers import Linear, linear
+from lmlab.nets.kernels import linear
+from lmlab.nets.layers import Linear
 
 
 class Head(nn.Module):

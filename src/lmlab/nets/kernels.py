@@ -1,10 +1,15 @@
-"""Two functions with their derivatives written out, which halves their passes over memory."""
+"""Faster forms of plain functions. Each gives what its docstring says, so a reader can skip this.
+
+Writing out a derivative halves the passes over memory, which are most of a small layer's time.
+"""
 
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_HAS_MKL = torch.backends.mkl.is_available()
 
 
 class _SquaredRelu(torch.autograd.Function):
@@ -35,10 +40,54 @@ class _RmsNormalise(torch.autograd.Function):
 
 
 def squared_relu(x: Tensor) -> Tensor:
+    """`x.relu() ** 2`."""
     return _SquaredRelu.apply(x) if x.requires_grad else x.relu().square_()
 
 
 def rms_normalise(x: Tensor, eps: float) -> Tensor:
+    """`F.rms_norm` over the last axis."""
     if x.is_cpu and x.requires_grad:  # a GPU has a fused kernel
         return _RmsNormalise.apply(x, eps)
     return F.rms_norm(x, x.shape[-1:], eps=eps).to(x.dtype)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`, by the faster of the CPU's two matrix libraries.
+
+    Torch sends fp32 products to MKL, which runs at half speed on AMD processors, and
+    convolutions to oneDNN, which does not. A 1x1 convolution is the same product.
+    """
+    if x.numel() < 1 << 15 or not (_HAS_MKL and x.is_cpu) or torch.is_autocast_enabled("cpu"):
+        return F.linear(x, weight, bias)
+    image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    product = F.conv2d(image, weight[:, :, None, None], bias)
+    return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+def as_multiplied(x: Tensor) -> Tensor:
+    """`x` in the precision that a matrix product would round it to."""
+    device = x.device.type
+    return x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
+
+
+def causal_attention(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, dropout: float
+) -> Tensor:
+    """`F.scaled_dot_product_attention`. With no `bias`, the queries are the last or all positions.
+
+    On a CPU, torch's fused kernel is several times slower in bf16 than two plain products.
+    """
+    queries = q.shape[2]
+    if not (q.is_cpu and q.dtype == torch.bfloat16):
+        causal = bias is None and queries > 1
+        return F.scaled_dot_product_attention(q, k, v, bias, dropout, is_causal=causal)
+    if bias is None:
+        bias = q.new_full((queries, queries), -torch.inf).triu(1)
+    weights = (q * q.shape[-1] ** -0.5 @ k.mT).add_(bias).softmax(-1)
+    return F.dropout(weights, dropout) @ v
+
+
+def padded_groups(groups: list[Tensor], tokens: int, filler: int) -> list[Tensor]:
+    """Each group lengthened to a round size, since the CPU compiles a kernel for each new shape."""
+    multiple = max(16, tokens // 1024 * 16) if tokens >= 256 else 1
+    return [F.pad(group, (0, -len(group) % multiple), value=filler) for group in groups]

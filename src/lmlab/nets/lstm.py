@@ -3,18 +3,18 @@
 from typing import Literal
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from lmlab.nets.cache import ForwardState
+from lmlab.nets.limits import Layers, Width
 from lmlab.nets.network import ArchitectureConfig
 
 
 class LstmConfig(ArchitectureConfig):
     family: Literal["lstm"]
     within_documents: Literal[False] = False
-    layers: PositiveInt = 1
-    hidden: PositiveInt
+    layers: Layers = 1
+    hidden: Width
 
     @property
     def hidden_size(self) -> int:
@@ -22,6 +22,9 @@ class LstmConfig(ArchitectureConfig):
 
     def body(self) -> nn.Module:
         return Lstm(self)
+
+    def rough_parameters(self) -> float:
+        return 4 * self.layers * self.hidden * (self.width + self.hidden)
 
     def cache_numbers(self) -> int:
         return 2 * self.layers * self.hidden
@@ -32,11 +35,13 @@ class Lstm(nn.Module):
         super().__init__()
         self.layers = nn.LSTM(config.width, config.hidden, config.layers, batch_first=True)
 
-    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
-        state = None
-        if run.cache and run.start:
-            state = run.cache.tensors[self].permute(1, 2, 0, 3).contiguous().unbind()
-        hidden, state = self.layers(x, state)
-        if run.cache:
-            run.cache.tensors[self] = torch.stack(state).permute(2, 0, 1, 3)  # rows first
+    def forward(self, x: Tensor, state: ForwardState, last: int) -> Tensor:
+        carried = None
+        if state.cache and state.start:
+            carried = state.cache.tensors[self].permute(1, 2, 0, 3).contiguous().unbind()
+        # In fp32: many CPUs have no bf16 kernel for it, and cuDNN would take fp16 instead.
+        with torch.autocast(x.device.type, enabled=False):
+            hidden, carried = self.layers(x.float(), carried)
+        if state.cache:
+            state.cache.tensors[self] = torch.stack(carried).permute(2, 0, 1, 3)  # rows first
         return hidden[:, -last:]

@@ -4,7 +4,8 @@ from abc import abstractmethod
 from typing import Literal, NamedTuple, Self
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+import torch.nn.functional as F
+from pydantic import NonNegativeInt, PositiveFloat, model_validator
 from torch import Tensor, nn
 
 from lmlab.core.errors import LabError
@@ -13,16 +14,17 @@ from lmlab.core.protocol import END_OF_TEXT, Tokenizer
 from lmlab.nets.cache import Cache, ForwardState, Routing
 from lmlab.nets.copying import CopyConfig, Copying, find_candidates
 from lmlab.nets.head import Head
-from lmlab.nets.layers import dropout, suffix_hashes
+from lmlab.nets.layers import suffix_hashes
+from lmlab.nets.limits import MOST_PARAMETERS, Context, Count, Width
 
 
 class ArchitectureConfig(Config):
     """What the families have in common."""
 
-    context: PositiveInt
-    width: PositiveInt  # of the embeddings
+    context: Context
+    width: Width  # of the embeddings
     tie: bool = False
-    softmaxes: PositiveInt = 1
+    softmaxes: Count = 1
     init: Literal["torch", "gpt2", "zero"] = "torch"
     embedding_std: PositiveFloat = 0.02
     bigrams: NonNegativeInt = 0  # rows in a hashed table of bigram embeddings
@@ -38,6 +40,18 @@ class ArchitectureConfig(Config):
     @abstractmethod
     def body(self) -> nn.Module:
         """A module from (embeddings, `ForwardState`, n) to the last n hidden states."""
+
+    def rough_parameters(self) -> float:
+        """Of the body, within a small factor, known without building it."""
+        return 0
+
+    def refuse_oversized(self, vocab_size: int = 0) -> None:
+        tables = (vocab_size + self.bigrams) * self.width + vocab_size * self.hidden_size
+        count = self.rough_parameters() + tables + (self.softmaxes - 1) * self.hidden_size**2
+        if count > MOST_PARAMETERS:
+            raise LabError(
+                f"about {count:.2g} parameters are past the limit of {MOST_PARAMETERS:,}"
+            )
 
     def suits_any_length(self) -> bool:
         """Whether what it learns on short windows carries over to long ones."""
@@ -74,6 +88,8 @@ class Network(nn.Module):
     def __init__(self, config: ArchitectureConfig, vocab_size: int, end_of_text: int = -1) -> None:
         super().__init__()
         self.config, self.end_of_text = config, end_of_text
+        if torch.get_default_device().type != "meta":  # where nothing is allocated
+            config.refuse_oversized(vocab_size)
         self.tokens = nn.Embedding(vocab_size, config.width)
         nn.init.normal_(self.tokens.weight, std=config.embedding_std)
         if config.bigrams:
@@ -94,14 +110,14 @@ class Network(nn.Module):
         targets: Tensor | None = None,
     ) -> Output:
         config, time = self.config, tokens.shape[1]
-        run = ForwardState(cache, cache.length if cache else 0)
-        if run.start + time > config.context:
-            raise LabError(f"{run.start + time} tokens exceed the context of {config.context}")
+        state = ForwardState(cache, cache.length if cache else 0)
+        if state.start + time > config.context:
+            raise LabError(f"{state.start + time} tokens exceed the context of {config.context}")
         if config.bigrams or config.copying or config.within_documents:
-            history = run.with_past("tokens", tokens, config.context)
+            history = state.with_past("tokens", tokens, config.context)
         if config.within_documents:
             place = torch.arange(history.shape[1], device=tokens.device)
-            run.age = place - (place * (history == self.end_of_text)).cummax(1).values
+            state.age = place - (place * (history == self.end_of_text)).cummax(1).values
 
         x = self.tokens(tokens)
         if config.bigrams:
@@ -110,13 +126,14 @@ class Network(nn.Module):
             x = x * (torch.rand_like(x[..., :1]) >= config.input_dropout)
         if config.copying:
             candidates = find_candidates(history, time, config.copying)
-            if run.age is not None:
-                inside = candidates.distance <= run.age[:, -time:, None]
+            if state.age is not None:
+                inside = candidates.distance <= state.age[:, -time:, None]
                 candidates = candidates._replace(found=candidates.found & inside)
             x = x + self.copying.describe(candidates)
 
-        x = self.body(dropout(x, config.edge_dropout, self.training), run, last or time)
-        x = dropout(x, config.edge_dropout, self.training)
+        x = F.dropout(x, config.edge_dropout, self.training)
+        x = self.body(x, state, last or time)
+        x = F.dropout(x, config.edge_dropout, self.training)
         if cache:
             cache.length += time
 
@@ -125,4 +142,4 @@ class Network(nn.Module):
         log_probs = self.head.log_probs(x, logits, targets)
         if config.copying:
             log_probs = self.copying.mix(log_probs, x, candidates, targets)
-        return Output(log_probs, logits, run.routings)
+        return Output(log_probs, logits, state.routings)

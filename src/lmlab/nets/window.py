@@ -3,19 +3,19 @@
 from typing import Literal
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from lmlab.nets.cache import ForwardState
 from lmlab.nets.layers import Linear, delay
+from lmlab.nets.limits import Count, Width
 from lmlab.nets.network import ArchitectureConfig
 
 
 class WindowConfig(ArchitectureConfig):
     family: Literal["window"]
     within_documents: Literal[False] = False
-    window: PositiveInt  # tokens read for each prediction
-    hidden: PositiveInt
+    window: Count  # tokens read for each prediction
+    hidden: Width
 
     @property
     def hidden_size(self) -> int:
@@ -23,6 +23,9 @@ class WindowConfig(ArchitectureConfig):
 
     def body(self) -> nn.Module:
         return Window(self)
+
+    def rough_parameters(self) -> float:
+        return self.window * self.width * self.hidden
 
     def cache_numbers(self) -> int:
         return (self.window - 1) * self.width
@@ -34,7 +37,7 @@ class Window(nn.Module):
         self.window = config.window
         self.layer = Linear(config.window * config.width, config.hidden)
 
-    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
-        x = run.with_past(self, x, self.window - 1)
+    def forward(self, x: Tensor, state: ForwardState, last: int) -> Tensor:
+        x = state.with_past(self, x, self.window - 1)
         side_by_side = torch.cat([delay(x, back)[:, -last:] for back in range(self.window)], -1)
         return torch.tanh(self.layer(side_by_side))

@@ -38,7 +38,7 @@ def percent(share: float, digits: int = 0) -> str:
 
 
 def teraflops(flops: float) -> str:
-    return f"{flops / 1e12:,.{2 if flops < 1e13 else 0}f}" if flops else "0"
+    return f"{flops / 1e12:,.{3 if flops < 1e11 else 2 if flops < 1e13 else 0}f}" if flops else "0"
 
 
 def least(rows: Json, *keys: str) -> str:
@@ -46,8 +46,8 @@ def least(rows: Json, *keys: str) -> str:
     return min(rows, key=lambda name: reduce(getitem, keys, rows[name]))
 
 
-def most(rows: Json, key: str) -> str:
-    return max(rows, key=lambda name: rows[name][key])
+def most(rows: Json, *keys: str) -> str:
+    return max(rows, key=lambda name: reduce(getitem, keys, rows[name]))
 
 
 FILTERS: dict[str, Any] = {

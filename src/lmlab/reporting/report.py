@@ -1,32 +1,23 @@
-"""The report: which figures to draw, and the page around them."""
+"""The report: its own figures and text, and those that each study and analysis brings."""
 
 import re
-from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from lmlab.core.files import Json
 from lmlab.plotting import Canvas
-from lmlab.reporting.figures import context, experts, models, sweeps
-from lmlab.reporting.markdown import FILTERS
+from lmlab.reporting import figures, tables
+from lmlab.reporting.markdown import FILTERS, literal
 from lmlab.results.claims import Verdict
 
-TEMPLATES = Path(__file__).parent / "templates"
+PACKAGE = Path(__file__).resolve().parents[1]
 CONTENTS = "<!-- contents -->"
-STUDY_FIGURES: dict[str, Callable[[Canvas, Json], None]] = {
-    "vocabulary": models.vocabulary,
-    "orders": models.orders,
-    "position": models.position,
-    "calibration": models.calibration,
-    "rank": models.rank,
-    "decoding": models.decoding,
-    "routing": experts.routing,
-    "collapse": experts.collapse,
-    "angles": context.angles,
-    "extension": context.extension,
-    "needle": context.needle,
-}
+
+
+def templates() -> list[Path]:
+    return sorted(PACKAGE.rglob("*.md"))
 
 
 def _finished(results: Json) -> Json:
@@ -39,43 +30,31 @@ def _finished(results: Json) -> Json:
 
 
 def _leaderboard(results: Json) -> list[Json]:
-    """Best first. The seeds of one network make one row, with their mean."""
-    seeds = results["seeds"]
-    later = {name for group in seeds.values() for name in group["names"][1:]}
-    rows = []
-    for name, model in results["models"].items():
-        row = model | {"name": name, "seeds": seeds.get(name)}
-        if row["seeds"]:
-            row |= {metric: row["seeds"][metric]["mean"] for metric in ("bpc", "bpc_windows")}
-        rows += [] if name in later else [row]
-    return sorted(rows, key=lambda row: row["bpc"])
+    """Best first, less the models that only unranked comparisons have."""
+    ranked: set[str] = set()
+    unranked: set[str] = set()
+    for comparison in results["comparisons"].values():
+        (ranked if comparison["leaderboard"] else unranked).update(comparison["means"])
+    models = results["models"]
+    names = [name for name in models if name not in unranked - ranked] or list(models)
+    return sorted((models[name] | {"name": name} for name in names), key=lambda row: row["bpc"])
 
 
 def draw(results: Json, folder: Path) -> None:
     canvas = Canvas(folder)
     for name, comparison in results["comparisons"].items():
-        group = {n: results["models"][n] for n in [comparison["baseline"], *comparison["against"]]}
-        if name == "attention":
-            models.cache(canvas, group, comparison["means"])
-        elif name in ("reference", "experts"):
-            models.curves(canvas, name, group)
+        sides = {side: results["models"][side] for side in comparison["means"]}
+        figures.verdicts(canvas, f"verdicts-{name}", comparison, sides)
+        for kind, found in comparison["analyses"].items():
+            import_module(f"lmlab.comparisons.{kind}.figure").draw(canvas, name, sides, found)
     for kind, entries in _finished(results).items():
-        if kind in STUDY_FIGURES:
-            STUDY_FIGURES[kind](canvas, entries)
-    for name, sweep in results["sweeps"].items():
-        if routed := {label: v for label, v in sweep["variants"].items() if "experts" in v}:
-            experts.balancing(canvas, name, routed)
-        if name == "ablation":
-            sweeps.ablation(canvas, sweep)
-        if name == "tokenizers":
-            sweeps.tokenizers(canvas, sweep)
-        if "fit" in sweep.get("law", {}):
-            sweeps.scaling(canvas, sweep)
-    models.leaderboard(canvas, _leaderboard(results))
+        if (PACKAGE / "studies" / kind / "figure.py").exists():
+            import_module(f"lmlab.studies.{kind}.figure").draw(canvas, entries)
+    figures.leaderboard(canvas, _leaderboard(results))
 
 
 def render(results: Json, verdicts: list[Verdict]) -> str:
-    loader = FileSystemLoader(TEMPLATES)
+    loader = FileSystemLoader([PACKAGE / "reporting/templates", PACKAGE])
     pages = Environment(
         loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -84,16 +63,20 @@ def render(results: Json, verdicts: list[Verdict]) -> str:
 
     def section(title: str) -> str:
         titles.append(title)
-        return f"\n## {title}\n"
+        return f"\n## {literal(title)}\n"
 
     pages.globals |= results | {
         "section": section,
         "done": _finished(results),
-        "drawn": list(STUDY_FIGURES),
         "leaderboard": _leaderboard(results),
         "verdicts": verdicts,
+        "fact_names": tables.FACT_NAMES,
+        "facts": tables.facts,
+        "verdict_cells": tables.verdict_cells,
+        "finding": tables.finding,
+        "table": lambda each: tables.as_markdown(tables.rows(each, results["models"])),
     }
     page = pages.get_template("report.md").render()
     anchors = (re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles)
-    links = " · ".join(map("[{}](#{})".format, titles, anchors))
-    return page.replace(CONTENTS, links, 1) + "\n"
+    links = " · ".join(map("[{}](#{})".format, map(literal, titles), anchors))
+    return re.sub(r"\n*\Z", "\n", page.replace(CONTENTS, links, 1), count=1)

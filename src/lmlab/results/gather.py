@@ -2,64 +2,82 @@
 
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from statistics import fmean, stdev
+from typing import Any, TypedDict
 
 import numpy as np
-import pandas as pd
 
-from lmlab.analysis.calibration import top_prediction
-from lmlab.analysis.comparison import replicates
+from lmlab.comparisons.settings import comparison_config
+from lmlab.comparisons.sides import token_tables
+from lmlab.comparisons.verdicts import Comparison, judge
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, read_json
-from lmlab.core.folders import SCORES, SPLITS, STUDIES, SWEEPS, TRAINING, VALID
+from lmlab.core.folders import SCORES, SPLITS, STUDIES, TRAINING, VALID, seed_folders
 from lmlab.core.params import Params
-from lmlab.results.findings import compare_models, describe_sweep, judge_extensions
+from lmlab.scoring.accuracy import top_prediction
 
 
-def gather(params: Params, only: set[Path] | None = None) -> Json:
+class Spread(TypedDict):
+    mean: float
+    sd: float
+
+
+class Results(TypedDict):
+    corpus: Json
+    models: dict[str, Json]
+    seeds: dict[str, dict[str, Spread]]  # by model with several, then by metric
+    comparisons: dict[str, Comparison]
+    studies: dict[str, dict[str, Json]]  # by kind, then by entry
+
+
+def model_results(name: str) -> Json:
+    """A model's scores, with the first seed's accuracy and the record of its training."""
+    model = read_json(SCORES / name / "summary.json")
+    if model["text_sha256"] != sha256(VALID.read_bytes()).hexdigest():
+        raise LabError(f"{name} was scored on an earlier text; run `dvc repro score@{name}`")
+    table = next(token_tables(name, model))
+    correct = np.asarray(table["top"]) == np.asarray(table["token"])
+    model |= top_prediction(np.asarray(table["confidence"]), correct)
+    model["uniform_loss"] = float(np.log(model["vocab_size"]))
+    if model["kind"] == "network":
+        records = [read_json(seed / "summary.json") for seed in seed_folders(TRAINING / name)]
+        model["training"] = records[0]
+        model["spikes"] = [spike for record in records for spike in record["spikes"]]
+    return model
+
+
+def _spreads(seeds: list[Json]) -> dict[str, Spread]:
+    columns = {metric: [seed[metric] for seed in seeds] for metric in ("bpc", "bpc_windows")}
+    return {metric: {"mean": fmean(each), "sd": stdev(each)} for metric, each in columns.items()}
+
+
+def gather(params: Params, only: set[Path] | None = None) -> Results:
     """Everything that params.yaml asks for. Given `only`, other folders are left out."""
 
-    def summaries(names: list[str], parent: Path) -> Json:
-        present = (name for name in names if only is None or parent / name in only)
-        return {name: read_json(parent / name / "summary.json") for name in present}
+    def present(names: list[str], parent: Path) -> list[str]:
+        return [name for name in names if only is None or parent / name in only]
 
-    corpus = read_json(SPLITS / "summary.json")
-    models = summaries(params.get("models", list[str]), SCORES)
-    text = sha256(VALID.read_bytes()).hexdigest()
-    for name, model in models.items():
-        if model["text_sha256"] != text:
-            raise LabError(f"{name} was scored on an earlier text; run `dvc repro score@{name}`")
-        table = pd.read_parquet(SCORES / name / "tokens.parquet")
-        model |= top_prediction(table.confidence.to_numpy(), (table.top == table.token).to_numpy())
-        model["uniform_loss"] = float(np.log(model["vocab_size"]))
-        if model["kind"] == "network":
-            model["training"] = read_json(TRAINING / name / "summary.json")
-            for point in model["training"]["curve"]:
-                del point["experts"]
-    groups = {n: params.get(f"comparisons.{n}", list[str]) for n in params.names("comparisons")}
-    sweeps = summaries(params.names("sweeps"), SWEEPS)
-    results = {
-        "corpus": corpus,
+    def entries(kind: str) -> dict[str, Json]:
+        names = present(params.names(f"studies.{kind}"), STUDIES / kind)
+        return {name: read_json(STUDIES / kind / name / "summary.json") for name in names}
+
+    order = present(params.get("models", list[str]), SCORES)
+    models = {name: model_results(name) for name in order}
+    configs = {name: comparison_config(params, name) for name in params.names("comparisons")}
+    ready = [name for name, config in configs.items() if models.keys() >= set(config.sides)]
+    # DVC hashes the order of a list and not of a mapping, so `models` orders these too.
+    ready.sort(key=lambda name: max(map(order.index, configs[name].sides)))
+    results: Results = {
+        "corpus": read_json(SPLITS / "summary.json"),
         "models": models,
-        "seeds": replicates(models),
-        "comparisons": {
-            name: compare_models(group, models)
-            for name, group in groups.items()
-            if group and all(each in models for each in group)
-        },
-        "studies": {
-            kind: summaries(params.names(f"studies.{kind}"), STUDIES / kind)
-            for kind in params.names("studies")
-        },
-        "sweeps": {name: describe_sweep(name, runs, corpus) for name, runs in sweeps.items()},
+        "seeds": {name: _spreads(m["seeds"]) for name, m in models.items() if m["seeds"][1:]},
+        "comparisons": {name: judge(configs[name], models) for name in ready},
+        "studies": {kind: entries(kind) for kind in params.names("studies")},
     }
-    for entry in results["studies"].get("extension", {}).values():
-        if "skipped" not in entry:
-            judge_extensions(entry)
     return _rounded(results)
 
 
-def headline(results: Json) -> Json:
+def headline(results: Results) -> Json:
     models = results["models"].items()
     return {name: {key: model[key] for key in ("bpc", "bpc_windows")} for name, model in models}
 

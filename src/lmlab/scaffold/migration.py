@@ -1,7 +1,116 @@
 """Bringing a lab's params and claims from the forms of release 0.1.0 to today's."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
 from lmlab.core.files import Json
+from lmlab.core.params import MODEL_BLOCKS, flatten, lookup, merge
+
+# In 0.1.0, the name of a sweep or of a comparison chose its analysis.
+ANALYSES = {
+    "ablation": "words",
+    "attention": "cache",
+    "balancing": "load",
+    "scaling": "scaling",
+    "tokenizers": "perplexity",
+}
+TARGETS_PER_WINDOW = 32  # which takes about as long as a window did
+
+
+def _seed_groups(entries: dict[str, Json]) -> list[list[str]]:
+    """The names of the entries that differ only in their seed."""
+    groups = defaultdict(list)
+    for name, entry in entries.items():
+        settings = flatten(entry) | {"train.seed": 0}
+        groups[name if "seeds" in entry else repr(sorted(settings.items()))].append(name)
+    return list(groups.values())
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"{name}-sweep", taken) if name in taken else name
+
+
+def _rewrite_claims(claims: Json, rewrite: Callable[[list[str]], list[str]]) -> None:
+    def path(old: str) -> str:
+        return ".".join(rewrite(old.split(".")))
+
+    for claim in claims.get("claims") or []:
+        if claim.get("metric"):
+            claim["metric"] = path(claim["metric"])
+        if claim.get("ascending"):
+            claim["ascending"][:] = map(path, claim["ascending"])
+
+
+def _mentioned(tree: Any) -> set[str]:
+    """Every key and string in it, and every part of a dotted path."""
+    if isinstance(tree, dict):
+        return _mentioned([*tree, *tree.values()])
+    if isinstance(tree, list):
+        return set().union(*map(_mentioned, tree))
+    return set(str(tree).split("."))
+
+
+def _fold_seeds(params: Json, claims: Json) -> None:
+    """Networks alike but for the seed become one. A later one stays if something names it."""
+    named = _mentioned([claims, *(params.get(key) for key in ("comparisons", "mixtures", "studies"))])
+    networks = params.get("networks") or {}
+    for first, *later in _seed_groups(networks):
+        if later:
+            networks[first]["seeds"] = 1 + len(later)
+        for name in later:
+            if name in named:
+                networks[name]["seeds"] = 1
+            else:
+                del networks[name]
+                params["models"].remove(name)
+
+
+def _fold_sweep(name: str, sweep: Json, params: Json, claims: Json) -> None:
+    """Each variant becomes a network named SWEEP-VARIANT, and the sweep a comparison."""
+    shared = {key: value for key, value in sweep.items() if key not in ("variants", "max_tokens")}
+    if sweep.get("max_tokens"):
+        shared = merge(shared, {"train": {"max_tokens": sweep["max_tokens"]}})
+    variants = {label: deepcopy(merge(shared, own)) for label, own in sweep["variants"].items()}
+    sides = {}
+    for label, *later in _seed_groups(variants):
+        defined = [each for block in MODEL_BLOCKS for each in params.get(block) or {}]
+        sides[label] = side = _unused(f"{name}-{label}", defined)
+        seeds = {"seeds": 1 + len(later)} if later else {}
+        params.setdefault("networks", {})[side] = variants[label] | seeds
+        params["models"].append(side)
+    comparison = _unused(name, list(params.setdefault("comparisons", {})))
+    params["comparisons"][comparison] = {
+        "sides": list(sides.values()),
+        "analyses": [ANALYSES[name]] if name in ANALYSES else [],
+        "leaderboard": False,
+    }
+
+    def rewrite(keys: list[str]) -> list[str]:
+        if keys[:2] != ["sweeps", name]:
+            return keys
+        match [sides.get(key, key) if place == 1 else key for place, key in enumerate(keys[2:])]:
+            case ["variants", *rest]:
+                return ["models", *rest]
+            case ["law" | "where", *rest] if name in ANALYSES:
+                return ["comparisons", comparison, "analyses", ANALYSES[name], *rest]
+            case rest:
+                return ["comparisons", comparison, *rest]
+
+    _rewrite_claims(claims, rewrite)
 
 
 def migrate(params: Json, claims: Json) -> None:
     """Rewrite both in place. Today's forms are left as they are."""
+    _fold_seeds(params, claims)
+    for name, sides in list((params.get("comparisons") or {}).items()):
+        if not sides:
+            del params["comparisons"][name]
+        elif name == "attention" and isinstance(sides, list):
+            params["comparisons"][name] = {"sides": sides, "analyses": [ANALYSES[name]]}
+    for name, sweep in (params.pop("sweeps", None) or {}).items():
+        _fold_sweep(name, sweep, params, claims)
+    for settings in (lookup(params, "studies.position") or {}).values():
+        if "windows" in settings:
+            settings["max_tokens"] = TARGETS_PER_WINDOW * settings.pop("windows")

@@ -19,11 +19,22 @@ def _overlay(base: Any, changes: Any) -> None:
             base[key.removesuffix("!")] = value
 
 
+def _replace(base: Any, whole: Any) -> Any:
+    """A profile with its own `models` stands for the whole file, but for these blocks."""
+    for key in ("runtime", "split", "corpus"):
+        whole.insert(0, key, whole.get(key, base[key]))
+    return whole
+
+
 def write_params(path: Path, *changes: Any) -> None:
     yaml = YAML()
     yaml.width = 10_000  # it wraps lists badly
     params = yaml.load(path)
     for each in changes:
-        _overlay(params, each)
-    params["models"][:] = [name for kind in MODEL_BLOCKS for name in params[kind]]
+        if "models" in each:
+            params = _replace(params, each)
+        else:
+            _overlay(params, each)
+    defined = [name for kind in MODEL_BLOCKS for name in params.get(kind, {})]
+    params["models"][:] = dict.fromkeys(n for n in [*params["models"], *defined] if n in defined)
     yaml.dump(params, path)

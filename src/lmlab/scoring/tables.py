@@ -51,7 +51,7 @@ def _arrow(columns: Columns) -> pa.Table:
 
 
 def written(parts: Iterator[Columns], path: Path) -> Iterator[Columns]:
-    """ForwardState the parts on while they are written to a Parquet file."""
+    """Pass the parts on while they are written to a Parquet file."""
     held = [next(parts)]
     yield held[0]
     with atomic(path) as scratch, pq.ParquetWriter(scratch, _arrow(held[0]).schema) as file:

@@ -4,16 +4,17 @@ from pathlib import Path
 
 from lmlab.core.errors import TextTooShort
 from lmlab.core.files import Json, stored_blocks
-from lmlab.core.folders import MODELS, VALID
+from lmlab.core.folders import MODELS, VALID, seed_folder
 from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.core.stored import Stored
+from lmlab.core.study import StudyEntry
 from lmlab.inference.loading import build, extended
-from lmlab.studies.job import Job
 from lmlab.tokenizers.tokens import primed
 
 
-def open_model(job: Job, extension: Json | None = None) -> LanguageModel:
-    return build(extended(Stored.read(MODELS / job.name), extension), job.runtime)
+def open_model(entry: StudyEntry, extension: Json | None = None, seed: int = 0) -> LanguageModel:
+    stored = Stored.read(seed_folder(MODELS / entry.name, seed))
+    return build(extended(stored, extension), entry.runtime)
 
 
 def tokens_of(model: LanguageModel, part: Path = VALID) -> Tokens:

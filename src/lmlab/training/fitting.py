@@ -1,6 +1,6 @@
 """From a network's params to a stored model and the record of its training."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
@@ -23,15 +23,17 @@ class Fitted:
     model: Stored
     snapshots: dict[int, Stored]
     record: Json
+    expert_load: list[list[float]]  # in each leg, as `Stepper` reports it
     seconds: float  # in training steps; never stored, or no two runs would be the same
 
-    def curve_csv(self) -> str:
-        """Bits a token: the mean over each leg, and on the validation text where evaluated."""
-        lines = ["step,train_bits,valid_bits"]
-        for point in self.record["curve"]:
-            valid = f"{point['valid_bits']:.4f}" if "valid_bits" in point else ""
-            lines.append(f"{point['step']},{point['train_bits']:.4f},{valid}")
-        return "\n".join(lines) + "\n"
+
+def curve_csv(curve: list[Json]) -> str:
+    """Bits a token: the mean over each leg, and on the validation text where evaluated."""
+    lines = ["step,train_bits,valid_bits"]
+    for point in curve:
+        valid = f"{point['valid_bits']:.4f}" if "valid_bits" in point else ""
+        lines.append(f"{point['step']},{point['train_bits']:.4f},{valid}")
+    return "\n".join(lines) + "\n"
 
 
 def fit(
@@ -40,11 +42,13 @@ def fit(
     runtime: Runtime,
     checkpoint: Checkpoint | None = None,
     label: str | None = None,
+    watch: Callable[[list[Json]], None] | None = None,
 ) -> Fitted:
+    runtime = runtime.model_copy(update={"threads": config.train.threads or runtime.threads})
     device = prepare(runtime)
     torch.manual_seed(config.train.seed)
     net = Network(config.net, len(data.tokenizer.pieces), end_of_text(data.tokenizer)).to(device)
-    run = train(net, data, config.train, training_dtype(runtime, device), checkpoint, label)
+    run = train(net, data, config.train, training_dtype(runtime, device), checkpoint, label, watch)
 
     def stored(weights: Iterable[Tensor], steps: int) -> Stored:
         about = {"kind": "network", "primer": data.primer, "params": config.model_dump()}
@@ -63,5 +67,6 @@ def fit(
         "spikes": progress.spikes,
         "curve": progress.curve,
     }
+    model = stored(net.state_dict().values(), progress.step)
     snapshots = {step: stored(weights, step) for step, weights in run.snapshots.items()}
-    return Fitted(stored(net.state_dict().values(), progress.step), snapshots, record, run.seconds)
+    return Fitted(model, snapshots, record, progress.expert_load, run.seconds)

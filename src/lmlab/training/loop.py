@@ -7,6 +7,7 @@ A leg is also the unit of going back, whether after a spike or after a crash.
 import math
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -14,7 +15,6 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokens
 from lmlab.nets.network import Network
@@ -23,7 +23,7 @@ from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
 from lmlab.training.batches import Batches, spread_windows
 from lmlab.training.resume import Checkpoint, Tensors
-from lmlab.training.safeguards import Progress, check_first_loss
+from lmlab.training.safeguards import Diverged, Progress, check_first_loss
 from lmlab.training.settings import TrainConfig
 from lmlab.training.step import Stepper
 
@@ -47,9 +47,13 @@ def train(
     dtype: torch.dtype,
     checkpoint: Checkpoint | None = None,
     label: str | None = None,
+    watch: Callable[[list[Json]], None] | None = None,
 ) -> TrainingRun:
-    """Train `net` in place."""
+    """Train `net` in place. After each leg, `watch` is shown the curve so far."""
     tokens = TrainingTokens(data.train, config.hold_out)
+    held_out = tokens.held_out
+    if config.max_tokens:
+        tokens = TrainingTokens(tokens.last(config.max_tokens), 0)
     length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
@@ -90,14 +94,17 @@ def train(
             continue
 
         loss, *experts = results.mean(0).tolist()
-        point: Json = {"step": stop, "train_bits": loss / math.log(2), "experts": experts}
+        point: Json = {"step": stop, "train_bits": loss / math.log(2)}
         if stop in evaluations:
             point["valid_bits"] = evaluate(data.valid) / math.log(2)
-            if config.patience and progress.improved(ranks.from_first(evaluate(tokens.held_out))):
+            if config.patience and progress.improved(ranks.from_first(evaluate(held_out))):
                 kept["best"] = stepper.save(weights_only=True)
         if stop in snapshots:
             kept[str(stop)] = stepper.save(weights_only=True)
         progress.curve.append(point)
+        progress.expert_load.append(experts)
+        if watch and ranks.rank() == 0:
+            watch(progress.curve)
         bar.set_postfix_str(f"{point['train_bits']:.3f} bits a token", refresh=False)
         bar.update(stop - bar.n)
         if checkpoint and ranks.rank() == 0 and checkpoint.due(stop == steps):
@@ -107,7 +114,7 @@ def train(
     if "best" in kept:
         stepper.restore(kept["best"], weights_only=True)
     if not all(tensor.isfinite().all() for tensor in stepper.parameters):
-        raise LabError("the last step left weights that are not finite; lower the rates")
+        raise Diverged("the last step left weights that are not finite; lower the rates")
     net.eval()
     taken = {step: kept[str(step)] for step in sorted(snapshots) if str(step) in kept}
     passes = progress.step * config.batch * batches.length / len(tokens)

@@ -91,9 +91,11 @@ class Muon:
 def build_optimizers(
     net: Network, config: OptimizerConfig, dtype: torch.dtype
 ) -> list[AdamW | Muon]:
-    layers = (m for m in net.body.modules() if isinstance(m, nn.Linear | nn.LSTM))
+    # A mixture of softmaxes has hidden layers of its own. At the head's rate their tanh saturates.
+    hidden = [m for m in (*net.body.modules(), *net.head.modules()) if m is not net.head.output]
+    layers = (m for m in hidden if isinstance(m, nn.Linear | nn.LSTM))
     matrices: list[Tensor] = [p for m in layers for p in m.parameters() if p.dim() == 2]
-    readers = ("head.", "copying.gate.weight", "copying.query.")
+    readers = ("head.output.", "copying.gate.weight", "copying.query.")
     head: list[Tensor] = [p for name, p in net.named_parameters() if name.startswith(readers)]
     taken = {*matrices, *head}
     rest: list[Tensor] = [p for p in net.parameters() if p not in taken]

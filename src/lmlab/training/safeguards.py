@@ -8,6 +8,10 @@ from lmlab.core.files import Json
 from lmlab.training.settings import TrainConfig
 
 
+class Diverged(LabError):
+    """The run left the finite numbers."""
+
+
 def check_first_loss(loss: float, vocab_size: int, margin: float, copies: bool) -> None:
     """An untrained model should be about as good as a uniform guess, or better if it copies."""
     excess = loss - math.log(vocab_size)
@@ -31,6 +35,7 @@ class Progress:
     best_loss: float = math.inf  # on the held-out slice
     best_step: int = 0
     curve: list[Json] = field(default_factory=list)
+    expert_load: list[list[float]] = field(default_factory=list)  # for each point of the curve
     spikes: list[Json] = field(default_factory=list)
 
     def is_calm(self, loss: float, config: TrainConfig) -> bool:
@@ -47,9 +52,10 @@ class Progress:
                 self.skipped += self.step + len(losses) - self.good_step
                 self.step = self.good_step
                 self.curve = [point for point in self.curve if point["step"] <= self.step]
+                del self.expert_load[len(self.curve) :]
                 return False
         if not all(map(math.isfinite, losses)):
-            raise LabError(
+            raise Diverged(
                 f"the loss is not finite by step {self.step + len(losses)}; "
                 "lower the rates under train.optimizer, or set train.clip"
             )

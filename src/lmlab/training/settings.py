@@ -1,7 +1,7 @@
-"""A network's entry in params.yaml: a recipe, with the entry's own values laid over it."""
+"""The settings of one training run."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -12,34 +12,39 @@ from pydantic import (
     model_validator,
 )
 
-from lmlab.core.errors import LabError
-from lmlab.core.files import Json
-from lmlab.core.params import Config, Params, Share, merge, parse
+from lmlab.core.params import Config, Share
 from lmlab.nets.families import AnyArchitecture
+from lmlab.nets.limits import Context
 from lmlab.tokenizers.held_out import HoldOut
 from lmlab.training.optimizers import OptimizerConfig
 from lmlab.training.schedules import Schedule
 
+MOST_BATCH, MOST_BATCH_TOKENS = 1 << 16, 1 << 24
+
 
 class TrainConfig(Config):
-    seed: NonNegativeInt = 0
-    steps: PositiveInt | None = None  # with `passes` too, the smaller budget holds
+    seed: int = Field(default=0, ge=0, lt=1 << 63)
+    steps: Annotated[int, Field(ge=1, le=10**8)] | None = (
+        None  # with `passes` too, the smaller budget holds
+    )
     passes: PositiveFloat | None = None
     taper: Share = 0.0  # passes are multiplied by (a million / tokens) to this power
-    batch: PositiveInt  # windows a step, over all processes
-    length: PositiveInt | None = None  # of those windows, if shorter than the context
+    batch: int = Field(ge=1, le=MOST_BATCH)  # windows a step, over all processes
+    length: Context | None = None  # of those windows, if shorter than the context
     windows: Literal["random", "shuffled"] = "shuffled"
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: Schedule = Schedule()
     clip: PositiveFloat | None = None
     z_loss: NonNegativeFloat = 0.0
     hold_out: HoldOut = 0.0
-    evaluations: NonNegativeInt = 0  # points on the validation curve
+    max_tokens: Annotated[int, Field(ge=1000)] | None = None  # to train on the text's end alone
+    evaluations: int = Field(default=0, ge=0, le=10**5)  # points on the validation curve
     snapshots: list[Share] = []  # shares of the run at which to keep a copy of the model
     first_loss_margin: PositiveFloat | None = 1.0  # nats from ln(vocabulary)
     patience: PositiveInt | None = None  # evaluations without progress before stopping
     rollbacks: NonNegativeInt = 0
     spike: Annotated[float, Field(gt=1)] = 1.5  # times the highest recent loss
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None  # if not the runtime's
     processes: PositiveInt = 1  # on each machine
     machines: PositiveInt = 1
 
@@ -66,6 +71,9 @@ class NetworkConfig(Config):
     net: AnyArchitecture
     train: TrainConfig
 
+    def with_train(self, **changes: Any) -> Self:
+        return self.model_copy(update={"train": self.train.model_copy(update=changes)})
+
     @model_validator(mode="after")
     def _trains_what_is_scored(self) -> Self:
         length = self.train.length or self.net.context
@@ -73,18 +81,8 @@ class NetworkConfig(Config):
             raise ValueError("train.length exceeds net.context")
         if length < self.net.context and not self.net.suits_any_length():
             raise ValueError("train.length below net.context would leave positions untrained")
+        if self.train.batch * length > MOST_BATCH_TOKENS:
+            raise ValueError(
+                f"train.batch windows are past the limit of {MOST_BATCH_TOKENS:,} tokens"
+            )
         return self
-
-
-def resolve(params: Params, entry: Json, where: str) -> NetworkConfig:
-    own = {key: value for key, value in entry.items() if key != "recipe"}
-    recipe = f"recipes.{parse(str, entry.get('recipe'), f'{where}.recipe')}"
-    merged = merge(params.get(recipe, Json), own)
-    try:
-        return parse(NetworkConfig, merged, where)
-    except LabError as error:
-        raise LabError(f"{error} (with {recipe})") from None
-
-
-def network_config(params: Params, name: str) -> NetworkConfig:
-    return resolve(params, params.get(f"networks.{name}", Json), f"networks.{name}")

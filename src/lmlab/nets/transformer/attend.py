@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lmlab.nets.kernels import causal_attention
+
 
 def attend(
     q: Tensor,
@@ -20,8 +22,8 @@ def attend(
     """
     queries, keys = q.shape[2], k.shape[2]
     unrestricted = age is None and slopes is None and (window is None or keys <= window)
-    if unrestricted and queries in (1, keys) and not _is_slow_fused(q):
-        return F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, is_causal=queries > 1)
+    if unrestricted and queries in (1, keys):
+        return causal_attention(q, k, v, None, dropout)
 
     reach = torch.arange(keys - queries, keys, device=q.device)[None]  # (1 or rows, queries)
     if age is not None:
@@ -48,19 +50,11 @@ def _with_previous(x: Tensor, window: int, past: int, spare: int) -> Tensor:
     return torch.cat([blocks[:, :, :-1], blocks[:, :, 1:]], 3)
 
 
-def _is_slow_fused(q: Tensor) -> bool:
-    """On a CPU, torch's fused kernel is several times slower in bf16 than two plain products."""
-    return q.is_cpu and q.dtype == torch.bfloat16
-
-
 def _masked(
     q: Tensor, k: Tensor, v: Tensor, reach: Tensor, slopes: Tensor | None, dropout: float
 ) -> Tensor:
     place = torch.arange(k.shape[2], device=q.device)
     distance = place[-q.shape[2] :, None] - place  # (queries, keys)
-    bias = q.new_zeros(()) if slopes is None else (-slopes[:, None, None] * distance).to(q.dtype)
-    bias = torch.where((distance >= 0) & (distance <= reach[:, None, :, None]), bias, -torch.inf)
-    if _is_slow_fused(q):
-        weights = (q * q.shape[-1] ** -0.5 @ k.mT).add_(bias).softmax(-1)
-        return F.dropout(weights, dropout) @ v
-    return F.scaled_dot_product_attention(q, k, v, attn_mask=bias, dropout_p=dropout)
+    visible = (distance >= 0) & (distance <= reach[:, None, :, None])
+    alibi = q.new_zeros(()) if slopes is None else (-slopes[:, None, None] * distance).to(q.dtype)
+    return causal_attention(q, k, v, torch.where(visible, alibi, -torch.inf), dropout)

@@ -1,23 +1,28 @@
 """Attention layers: multi-head, grouped-query and latent."""
 
+from typing import Any, Literal
+
 import torch
 from pydantic import PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from lmlab.core.params import Config, Share
 from lmlab.nets.cache import ForwardState
 from lmlab.nets.kernels import rms_normalise
-from lmlab.nets.layers import Layer, Linear, RmsNorm, tail
+from lmlab.nets.layers import Linear, RmsNorm
+from lmlab.nets.limits import Width
 from lmlab.nets.transformer.attend import attend
 from lmlab.nets.transformer.positions import Rotary
+
+QK_NORM_EPS = 1e-6
 
 
 class AttentionConfig(Config):
     heads: PositiveInt = 4
     kv_heads: PositiveInt | None = None  # fewer than `heads` makes it grouped-query
-    latent: PositiveInt | None = None  # the size of DeepSeek-V2's cached latent
+    latent: Width | None = None  # the size of DeepSeek-V2's cached latent
     window: PositiveInt = 64  # positions that a `sliding` layer sees
-    qk_norm: bool = False
+    qk_norm: Literal[False, True, "halves"] = False  # latent models of format 1 have "halves"
     dropout: Share = 0.0  # of the attention weights
 
     def rotary_size(self, width: int) -> int:
@@ -29,7 +34,9 @@ class AttentionConfig(Config):
         return 2 * (self.kv_heads or self.heads) * (width // self.heads)
 
 
-class Attention(Layer):
+class Attention(nn.Module):
+    """Multi-head attention, in which a group of heads may share its keys and values."""
+
     slopes: Tensor | None
 
     def __init__(
@@ -43,56 +50,72 @@ class Attention(Layer):
         slopes: Tensor | None,
     ) -> None:
         super().__init__()
-        self.config, self.size, self.rotary = config, width // config.heads, rotary
+        self.config, self.rotary = config, rotary
+        self.head_size = width // config.heads
         self.window = config.window if sliding else None
-        self.keep = min(config.window - 1, context) if sliding else context
+        self.keep = min(config.window - 1, context) if sliding else context  # positions to cache
         self.register_buffer("slopes", slopes, persistent=False)
         # The queries, then exactly what is cached: keys and values, or a latent and a rotary key.
         self.input = Linear(width, width + config.cached_per_position(width), bias)
         self.output = Linear(width, width, bias)
-        if config.latent:
-            self.norm = RmsNorm(config.latent)
-            self.expand = Linear(config.latent, width // 2 + width, bias=False)
 
-    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
-        project = self.from_latent if self.config.latent else self.from_heads
-        q, k, v = project(self.input(x), run)
+    def forward(self, x: Tensor, state: ForwardState) -> Tensor:
+        q, k, v = self.project(x, state)  # each (rows, heads, positions, head size)
         dropout = self.config.dropout if self.training else 0.0
-        y = attend(tail(q, last, 2), k, v, self.window, run.age, self.slopes, dropout)
-        return self.output((y if last == 1 else y.transpose(1, 2)).reshape(x.shape[0], last, -1))
+        y = attend(q, k, v, self.window, state.age, self.slopes, dropout)
+        return self.output(y.transpose(1, 2).flatten(2))
 
-    def from_heads(self, x: Tensor, run: ForwardState) -> tuple[Tensor, Tensor, Tensor]:
-        heads, kv_heads = self.config.heads, self.config.kv_heads or self.config.heads
-        x = x.view(*x.shape[:2], -1, self.size).transpose(1, 2)  # (rows, all heads, time, size)
-        if self.rotary is not None or self.config.qk_norm:
-            qk, v = x.split_with_sizes([heads + kv_heads, kv_heads], 1)
-            x = torch.cat([self.locate(qk, run), v], 1)
-        q, kv = x.split_with_sizes([heads, 2 * kv_heads], 1)
-        k, v = run.with_past(self, kv, self.keep, 2).split_with_sizes([kv_heads, kv_heads], 1)
+    def project(self, x: Tensor, state: ForwardState) -> tuple[Tensor, Tensor, Tensor]:
+        """The new positions' queries, and the keys and values of all positions in reach."""
+        heads = self.config.heads
+        kv_heads = self.config.kv_heads or heads
+        qkv = self.input(x).unflatten(-1, (-1, self.head_size)).transpose(1, 2)
+        qk, v = qkv.split_with_sizes([heads + kv_heads, kv_heads], 1)
+        qk = self.rotate(self.normalise(qk), state.start)
+        q, k = qk.split_with_sizes([heads, kv_heads], 1)
+        k = state.with_past((self, "k"), k, self.keep, dim=2)
+        v = state.with_past((self, "v"), v, self.keep, dim=2)
         if kv_heads < heads:
-            k, v = (z[:, :, None].expand(-1, -1, heads // kv_heads, -1, -1) for z in (k, v))
-            k, v = k.flatten(1, 2), v.flatten(1, 2)
-        return q, k, v
-
-    def from_latent(self, x: Tensor, run: ForwardState) -> tuple[Tensor, Tensor, Tensor]:
-        """Keys and values are expanded from one small latent.
-
-        Rotation would not survive that, so half of each key is a rotary key shared by the heads.
-        """
-        heads, half = self.config.heads, self.size // 2
-        q, latent, shared = x.split([heads * self.size, self.expand.in_features, half], 2)
-        q_plain, q_rotary = q.unflatten(-1, (heads, -1)).transpose(1, 2).chunk(2, -1)
-        latent = run.with_past((self, "latent"), self.norm(latent.float()), self.keep)
-        shared = run.with_past((self, "k"), self.locate(shared[:, None], run), self.keep, 2)
-        kv = self.expand(latent).unflatten(-1, (heads, -1)).transpose(1, 2)
-        k_plain, v = kv.split_with_sizes([half, self.size], -1)
-        q = torch.cat([self.normalise(q_plain), self.locate(q_rotary, run)], -1)
-        k = torch.cat([self.normalise(k_plain), shared.expand(-1, heads, -1, -1)], -1)
+            k = k.repeat_interleave(heads // kv_heads, dim=1)
+            v = v.repeat_interleave(heads // kv_heads, dim=1)
         return q, k, v
 
     def normalise(self, x: Tensor) -> Tensor:
-        return rms_normalise(x, 1e-6) if self.config.qk_norm else x
+        if self.config.qk_norm == "halves":
+            return rms_normalise(x.unflatten(-1, (2, -1)), QK_NORM_EPS).flatten(-2)
+        return rms_normalise(x, QK_NORM_EPS) if self.config.qk_norm else x
 
-    def locate(self, x: Tensor, run: ForwardState) -> Tensor:
-        x = self.normalise(x)
-        return x if self.rotary is None else self.rotary(x, run.start)
+    def rotate(self, x: Tensor, start: int) -> Tensor:
+        return x if self.rotary is None else self.rotary(x, start)
+
+
+class LatentAttention(Attention):
+    """Keys and values are expanded from one small latent, as in DeepSeek-V2.
+
+    Rotation would not survive that, so half of each key is a rotary key shared by the heads.
+    """
+
+    def __init__(self, config: AttentionConfig, width: int, *others: Any) -> None:
+        super().__init__(config, width, *others)
+        assert config.latent
+        self.norm = RmsNorm(config.latent)
+        self.expand = Linear(config.latent, width // 2 + width, bias=False)
+
+    def project(self, x: Tensor, state: ForwardState) -> tuple[Tensor, Tensor, Tensor]:
+        heads, half = self.config.heads, self.head_size // 2
+        q, latent, shared = self.input(x).split([x.shape[2], self.expand.in_features, half], 2)
+        latent = state.with_past((self, "latent"), self.norm(latent.float()), self.keep)
+        shared = state.with_past((self, "shared"), shared, self.keep)
+
+        q = q.unflatten(-1, (heads, -1)).transpose(1, 2)
+        kv = self.expand(latent).unflatten(-1, (heads, -1)).transpose(1, 2)
+        own, v = kv.split([half, self.head_size], -1)
+        k = torch.cat([own, shared[:, None].expand_as(own)], -1)
+        first_key = state.start + q.shape[2] - k.shape[2]
+        q = self.rotate(self.normalise(q), state.start)
+        k = self.rotate(self.normalise(k), first_key)
+        return q, k, v
+
+    def rotate(self, x: Tensor, start: int) -> Tensor:
+        plain, rotary = x.chunk(2, -1)
+        return torch.cat([plain, super().rotate(rotary, start)], -1)

@@ -3,18 +3,20 @@
 from typing import Literal
 
 import torch.nn.functional as F
-from pydantic import PositiveFloat
-from torch import Tensor
+from pydantic import Field
+from torch import Tensor, nn
 
 from lmlab.core.params import Config, Share
 from lmlab.nets.cache import ForwardState
 from lmlab.nets.kernels import squared_relu
-from lmlab.nets.layers import Layer, Linear, dropout, tail
+from lmlab.nets.layers import Linear
 
 
 class MlpConfig(Config):
     activation: Literal["gelu", "swiglu", "relu2"] = "gelu"
-    ratio: PositiveFloat = 4.0  # hidden units that a token uses, per unit of width
+    ratio: float = Field(
+        default=4.0, gt=0, le=1024
+    )  # hidden units that a token uses, per unit of width
     dropout: Share = 0.0  # of the hidden units
 
     @property
@@ -27,18 +29,15 @@ class MlpConfig(Config):
             x = F.silu(gate) * value
         else:
             x = F.gelu(x) if self.activation == "gelu" else squared_relu(x)
-        return dropout(x, self.dropout, training)
+        return F.dropout(x, self.dropout, training)
 
 
-class Mlp(Layer):
+class Mlp(nn.Module):
     def __init__(self, config: MlpConfig, width: int, hidden: int, bias: bool) -> None:
         super().__init__()
         self.config = config
         self.input = Linear(width, hidden * config.inputs_per_unit, bias)
         self.output = Linear(hidden, width, bias)
 
-    def forward(
-        self, x: Tensor, run: ForwardState | None = None, last: int | None = None
-    ) -> Tensor:
-        hidden = self.input(tail(x, last) if last else x)
-        return self.output(self.config.activate(hidden, self.training))
+    def forward(self, x: Tensor, state: ForwardState | None = None) -> Tensor:
+        return self.output(self.config.activate(self.input(x), self.training))

@@ -3,14 +3,16 @@
 import math
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+import torch.nn.functional as F
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from lmlab.core.params import Share
 from lmlab.nets.cache import ForwardState
-from lmlab.nets.layers import Layer, LayerNorm, RmsNorm, dropout, tail
+from lmlab.nets.layers import RmsNorm
+from lmlab.nets.limits import CountOrZero, Layers
 from lmlab.nets.network import ArchitectureConfig
-from lmlab.nets.transformer.attention import Attention, AttentionConfig
+from lmlab.nets.transformer.attention import Attention, AttentionConfig, LatentAttention
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
 from lmlab.nets.transformer.moe import MixtureOfExperts, MoeConfig
 from lmlab.nets.transformer.positions import Rotary, alibi_slopes, sinusoids
@@ -21,14 +23,14 @@ Mixer = Literal["full", "sliding", "recurrent", "none"]
 
 class TransformerConfig(ArchitectureConfig):
     family: Literal["transformer"]
-    layers: PositiveInt
+    layers: Layers
     mixers: list[Mixer] = Field(["full"], min_length=1)  # repeated to cover the layers
     positions: Literal["learned", "sinusoidal", "rope", "alibi", "none"] = "learned"
     rope_base: float = Field(10_000.0, gt=1)
     norm: Literal["layer", "rms"] = "layer"
     bias: bool = True
     dropout: Share = 0.0  # of what each sublayer adds
-    conv: NonNegativeInt = 0  # positions blended before each sublayer
+    conv: CountOrZero = 0  # positions blended before each sublayer
     attention: AttentionConfig = AttentionConfig()
     mlp: MlpConfig = MlpConfig()
     moe: MoeConfig | None = None
@@ -39,6 +41,11 @@ class TransformerConfig(ArchitectureConfig):
 
     def body(self) -> nn.Module:
         return Transformer(self)
+
+    def rough_parameters(self) -> float:
+        experts = self.moe.experts / self.moe.top_k if self.moe else 1
+        layer = (4 + 2 * self.mlp.ratio * experts) * self.width**2
+        return self.layers * layer + self.context * self.width
 
     def suits_any_length(self) -> bool:
         local = self.positions in ("rope", "none") and "full" not in self.layer_mixers
@@ -71,27 +78,27 @@ class TransformerConfig(ArchitectureConfig):
 
 def _norm(config: TransformerConfig) -> nn.Module:
     if config.norm == "layer":
-        return LayerNorm(config.width, bias=config.bias)
+        return nn.LayerNorm(config.width, bias=config.bias)
     return RmsNorm(config.width)
 
 
-class Sublayer(Layer):
-    """`x + layer(conv(norm(x)))`, for the last few positions."""
+class Sublayer(nn.Module):
+    """`x + layer(conv(norm(x)))`."""
 
     def __init__(self, config: TransformerConfig, layer: nn.Module) -> None:
         super().__init__()
         self.norm, self.layer, self.dropout = _norm(config), layer, config.dropout
         self.conv = ShortConvolution(config.width, config.conv) if config.conv else None
 
-    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
+    def forward(self, x: Tensor, state: ForwardState) -> Tensor:
         y = self.norm(x)
         if self.conv is not None:
-            y = self.conv(y, run)
-        y = self.layer(y, run, last)
-        return tail(x, last) + dropout(y, self.dropout, self.training)
+            y = self.conv(y, state)
+        y = self.layer(y, state)
+        return x + F.dropout(y, self.dropout, self.training)
 
 
-class Transformer(Layer):
+class Transformer(nn.Module):
     places: Tensor
 
     def __init__(self, config: TransformerConfig) -> None:
@@ -120,7 +127,8 @@ class Transformer(Layer):
             return Recurrence(c.width, c.bias)
         slopes = alibi_slopes(c.attention.heads) if c.positions == "alibi" else None
         sliding = kind == "sliding"
-        return Attention(c.attention, c.width, c.bias, c.context, sliding, self.rotary, slopes)
+        layer = LatentAttention if c.attention.latent else Attention
+        return layer(c.attention, c.width, c.bias, c.context, sliding, self.rotary, slopes)
 
     def _feed_forward(self) -> nn.Module:
         c = self.config
@@ -141,14 +149,15 @@ class Transformer(Layer):
             if module.bias is not None:
                 nn.init.zeros_(module.bias)
 
-    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
-        config, time = self.config, x.shape[1]
+    def forward(self, x: Tensor, state: ForwardState, last: int) -> Tensor:
+        """From embeddings (rows, time, width) to the hidden states of the `last` positions."""
+        config = self.config
         if config.positions in ("learned", "sinusoidal"):
             table = self.learned.weight if config.positions == "learned" else self.places
-            x = x + table[run.start : run.start + time]
-        # The last block need not compute positions that nobody asked for.
-        needed = time if run.cache else min(last + max(config.conv - 1, 0), time)
-        last_block = len(self.sublayers) - 2
-        for index, sublayer in enumerate(self.sublayers):
-            x = sublayer(x, run, needed if index >= last_block else time)
-        return self.norm(tail(x, last))
+            x = x + table[state.start : state.start + x.shape[1]]
+        *earlier, final = self.sublayers
+        for sublayer in earlier:
+            x = sublayer(x, state)
+        # The final one is a feed-forward layer, which looks no further back than its convolution.
+        x = final(x[:, -(last + config.conv) :], state)
+        return self.norm(x[:, -last:])

@@ -6,19 +6,20 @@ from typing import Self
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from lmlab.core.params import Config
 from lmlab.nets.cache import ForwardState, Routing
-from lmlab.nets.layers import as_multiplied, tail
+from lmlab.nets.kernels import as_multiplied, padded_groups
+from lmlab.nets.limits import MOST_EXPERTS
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
 
 
 class MoeConfig(Config):
-    experts: PositiveInt = 8
+    experts: int = Field(default=8, ge=1, le=MOST_EXPERTS)
     top_k: PositiveInt = 2
-    shared: NonNegativeInt = 0  # further experts that every token uses
+    shared: int = Field(default=0, ge=0, le=MOST_EXPERTS)  # further experts that every token uses
     renormalise: bool = True
     balance_loss: NonNegativeFloat = 0.01
     z_loss: NonNegativeFloat = 0.001
@@ -84,30 +85,37 @@ class MixtureOfExperts(nn.Module):
     def idle_parameters(self) -> int:
         return sum(p.numel() for p in self.experts[self.config.top_k :].parameters())
 
-    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
-        flat, top_k = tail(x, last).flatten(0, 1), self.config.top_k
-        gates, routing = self.router(flat)
-        order = routing.chosen.flatten().argsort(stable=True)  # assignments, grouped by expert
-        counts = torch.bincount(routing.chosen.flatten(), minlength=len(self.experts)).tolist()
-        # Capacity makes a token's result depend on other tokens, so it binds in training only.
-        limit = len(order)
-        if self.training and self.config.capacity:
-            limit = math.ceil(self.config.capacity * len(order) / len(counts))
-        groups = [group[:limit] for group in order.split(counts)]
-        dropped = 1 - sum(map(len, groups)) / len(order)
-        run.routings.append(routing._replace(dropped=dropped))
+    def forward(self, x: Tensor, state: ForwardState) -> Tensor:
+        tokens = x.flatten(0, 1)
+        gates, routing = self.router(tokens)
+        groups = self.assign(routing.chosen)
+        dropped = 1 - sum(map(len, groups)) / gates.numel()
+        state.routings.append(routing._replace(dropped=dropped))
+        y = self.apply_experts(tokens, gates, groups)
+        if self.shared is not None:
+            y = y + self.shared(tokens)
+        return y.view_as(x)
 
-        # The CPU compiles a kernel for each new shape, so pad groups with a gateless assignment.
-        step = max(16, len(flat) // 1024 * 16) if len(flat) >= 256 else 1
-        groups = [F.pad(group, (0, -len(group) % step), value=len(order)) for group in groups]
-        assignment = torch.cat(groups)
-        token = (assignment // top_k).clamp(max=len(flat) - 1)
-        inputs = as_multiplied(flat).index_select(0, token).split([len(group) for group in groups])
+    def assign(self, chosen: Tensor) -> list[Tensor]:
+        """For each expert, the places in the flattened (tokens, top_k) choices that it serves."""
+        choices = chosen.flatten()
+        counts = torch.bincount(choices, minlength=len(self.experts)).tolist()
+        groups = choices.argsort(stable=True).split(counts)
+        # Capacity makes a token's result depend on other tokens, so it binds in training only.
+        limit = None
+        if self.training and self.config.capacity:
+            limit = math.ceil(self.config.capacity * len(choices) / len(groups))
+        return [group[:limit] for group in groups]
+
+    def apply_experts(self, tokens: Tensor, gates: Tensor, groups: list[Tensor]) -> Tensor:
+        """The sum, for each token, of its experts' outputs times their gates."""
+        groups = padded_groups(groups, len(tokens), filler=gates.numel())
+        places = torch.cat(groups)
+        weights = F.pad(gates.flatten(), (0, 1)).index_select(0, places)  # the filler's is 0
+        rows = (places // self.config.top_k).clamp(max=len(tokens) - 1)
+        inputs = as_multiplied(tokens).index_select(0, rows).split([len(g) for g in groups])
         # An idle expert still runs in training, so that it has a gradient, of zero.
         pairs = zip(self.experts, inputs, strict=True)
         outputs = torch.cat([expert(z) for expert, z in pairs if len(z) or self.training])
-        weights = F.pad(gates.flatten(), (0, 1)).index_select(0, assignment).to(outputs.dtype)
-        y = outputs.new_zeros(flat.shape).index_add_(0, token, outputs * weights[:, None])
-        if self.shared is not None:
-            y = y + self.shared(flat)
-        return y.view(len(x), last, -1)
+        outputs = outputs * weights.to(outputs.dtype)[:, None]
+        return outputs.new_zeros(tokens.shape).index_add_(0, rows, outputs)

@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lmlab.nets.cache import ForwardState
-from lmlab.nets.layers import Linear, as_multiplied, delay
+from lmlab.nets.kernels import as_multiplied
+from lmlab.nets.layers import Linear, delay
 
 
 def scan(keep: Tensor, add: Tensor) -> Tensor:
@@ -32,18 +33,18 @@ class Recurrence(nn.Module):
         self.output = Linear(width, width, bias)
         self.memory = nn.Parameter(torch.linspace(-2, 4, width))  # from 1 position to about 50
 
-    def forward(self, x: Tensor, run: ForwardState, last: int) -> Tensor:
+    def forward(self, x: Tensor, state: ForwardState) -> Tensor:
         value, forget, gate = self.input(x).chunk(3, -1)
         keep = torch.sigmoid(forget + self.memory)
         add = (1 - keep) * value
-        if run.age is not None:
-            keep = keep * (run.age[:, run.start :, None] > 0)
-        if run.cache and run.start:
-            add[:, 0] += keep[:, 0] * run.cache.tensors[self]
-        state = scan(keep, add)
-        if run.cache:
-            run.cache.tensors[self] = state[:, -1].clone()
-        return self.output(state[:, -last:] * F.silu(gate[:, -last:]))
+        if state.age is not None:
+            keep = keep * (state.age[:, state.start :, None] > 0)
+        if state.cache and state.start:
+            add[:, 0] += keep[:, 0] * state.cache.tensors[self]
+        hidden = scan(keep, add)
+        if state.cache:
+            state.cache.tensors[self] = hidden[:, -1].clone()
+        return self.output(hidden * F.silu(gate))
 
 
 class ShortConvolution(nn.Module):
@@ -54,10 +55,10 @@ class ShortConvolution(nn.Module):
         self.taps = taps
         self.weight = nn.Parameter(torch.zeros(taps * width))  # offsets from the identity
 
-    def forward(self, x: Tensor, run: ForwardState) -> Tensor:
+    def forward(self, x: Tensor, state: ForwardState) -> Tensor:
         x = as_multiplied(x)
         now, *earlier = self.weight.to(x.dtype).chunk(self.taps)
-        known, y = run.with_past(self, x, self.taps - 1), x * (1 + now)
+        known, y = state.with_past(self, x, self.taps - 1), x * (1 + now)
         for back, weight in enumerate(earlier, 1):
             y = torch.addcmul(y, delay(known, back)[:, -x.shape[1] :], weight)
         return y

@@ -16,27 +16,41 @@ networks!:
     tokenizer: char
     net: {layers: 2, width: 64, context: 64}
     train: {steps: 400, optimizer: {rate: 3.0e-3}, snapshots: [0.05]}
-  dense: {recipe: modern, tokenizer: char, train: {seed: 0}}
-  dense-1: {recipe: modern, tokenizer: char, train: {seed: 1}}
-  moe: {recipe: modern, tokenizer: char, net: {moe: {experts: 4, top_k: 2}}}
-  learned: {recipe: modern, tokenizer: char, net: {positions: learned}}
+  dense: {recipe: study, tokenizer: char, train: {seed: 0}}
+  moe: {recipe: study, tokenizer: char, net: {moe: {experts: 4, top_k: 2}}}
+  learned: {recipe: study, tokenizer: char, net: {positions: learned}}
+  hybrid: {recipe: study, tokenizer: char, net: {mixers: [recurrent, sliding], attention: {window: 8}}}
   window:
     recipe: early
     tokenizer: char
     net: {family: window, window: 8, width: 32, hidden: 256}
     train: {hold_out: 0.02}
-  hybrid: {recipe: modern, tokenizer: char, net: {mixers: [recurrent, sliding], attention: {window: 8}}}
-  mos: {recipe: narrow, tokenizer: bpe1024, net: {softmaxes: 2}}
-  fast: {recipe: fast, tokenizer: bpe1024}
+  mos: {recipe: narrow, tokenizer: bpe1024, seeds: 1, search: null, net: {softmaxes: 2}, train: {optimizer: {rate: 0.03}}}
+  fast: {recipe: fast, tokenizer: bpe1024, seeds: 3}
+  no-copying: {recipe: fast, tokenizer: bpe1024, seeds: 3, net: {copying: null}}
   best: {recipe: best, tokenizer: bpe1024}
+  w8-40: {recipe: modern, tokenizer: char, net: {width: 8}, train: {steps: 40}}
+  w8-160: {recipe: modern, tokenizer: char, net: {width: 8}, train: {steps: 160}}
+  w16-40: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 40}}
+  w16-80: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 80}}
+  w16-160: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 160}}
+  w32-40: {recipe: modern, tokenizer: char, net: {width: 32}, train: {steps: 40}}
+  w32-80: {recipe: modern, tokenizer: char, net: {width: 32}, train: {steps: 80}}
+  w48-240: {recipe: modern, tokenizer: char, net: {width: 48}, train: {steps: 240}}
 
 recipes:
+  many-epochs!: null
   modern:
-    net: {layers: 2, width: 64, context: 32, attention: {heads: 2}}
-    train: {steps: 250}
+    net: {layers: 1, context: 32}
+    train: {evaluations: 0}
+  study:
+    search: {train: {optimizer: {matrix_rate: [0.015, 0.04, 0.1]}}}
+    net: {width: 32, context: 32}
+    train: {steps: 150}
   early:
+    search: {train: {optimizer: {matrix_rate: [0.015, 0.04, 0.1]}}}
     net: {context: 32}
-    train: {steps: 250}
+    train: {steps: 150}
   narrow:
     train: {steps: 100}
   best:
@@ -49,8 +63,8 @@ studies!:
   orders:
     char: {highest: 6}
   position:
-    kn6: {windows: 512, length: 64}
-    char-small: {windows: 512}
+    kn6: {length: 64, max_tokens: 8192}
+    char-small: {length: 64, max_tokens: 8192}
   calibration:
     char-small: {block: 256}
   routing:
@@ -83,49 +97,21 @@ studies!:
         plain: {temperature: 1}
         top-p: {top_p: 0.9}
 
-sweeps!:
-  ablation:
-    recipe: fast
-    tokenizer: bpe1024
-    variants:
-      all: {}
-      no-copying: {net: {copying: null}}
-      no-bigrams: {net: {bigrams: 0}}
-  balancing:
-    recipe: modern
-    tokenizer: char
-    net: {layers: 1, moe: {experts: 4, balance_loss: 0}}
-    train: {steps: 100, evaluations: 0}
-    variants:
-      unbalanced: {}
-      bias: {net: {moe: {bias_step: 0.005}}}
-  tokenizers:
-    recipe: modern
-    tokenizer: char
-    train: {steps: 100, evaluations: 0}
-    variants:
-      char: {}
-      bpe1024: {tokenizer: bpe1024}
-  scaling:
-    recipe: modern
-    tokenizer: char
-    net: {layers: 1}
-    train: {evaluations: 0}
-    variants:
-      w8-40: {net: {width: 8}, train: {steps: 40}}
-      w8-160: {net: {width: 8}, train: {steps: 160}}
-      w16-40: {net: {width: 16}, train: {steps: 40}}
-      w16-80: {net: {width: 16}, train: {steps: 80}}
-      w16-160: {net: {width: 16}, train: {steps: 160}}
-      w32-40: {net: {width: 32}, train: {steps: 40}}
-      w32-80: {net: {width: 32}, train: {steps: 80}}
-      w32-160: {net: {width: 32}, train: {steps: 160}}
-      w48-240: {net: {width: 48}, train: {steps: 240}}
-
-comparisons!:
-  reference: [kn6, char-small]
-  experts: [dense, moe]
-  positions: [dense, learned]
-  early: [dense, window, kn6-held, window-kn]
-  attention: [dense, hybrid]
-  records: [char-small, fast, best]
+comparisons:
+  reference: {sides: [kn6, char-small]}
+  records: {sides: [kn6, fast, best], analyses: [perplexity]}
+  ablation: {about: The side leaves copying out of fast., sides: [fast, no-copying]}
+  regularisation!: null
+  experts: {analyses: [curves, load]}
+  balancing!: null
+  positions: {sides: [dense, learned]}
+  attention:
+    about: A sliding layer keeps only its last few positions, and a recurrent layer one vector.
+    sides: [dense, hybrid]
+  early:
+    about: A window model puts the last few embeddings through one tanh layer.
+    sides: [dense, window, kn6-held, window-kn]
+  output!: null
+  tokenizers!: null
+  safeguards!: null
+  scaling: {sides: [w8-40, w8-160, w16-40, w16-80, w16-160, w32-40, w32-80, w48-240]}

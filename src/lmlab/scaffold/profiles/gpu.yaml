@@ -103,4 +103,4 @@ recipes:
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9}
 
 comparisons:
-  records: [char-medium, fast, best-single, best]
+  records: {sides: [kn6-modified, char-medium, fast, best-single, best]}

@@ -1,14 +1,13 @@
 """How many turns each RoPE pair makes, in training and on a longer text."""
 
 import math
-from typing import Self
+from typing import Self, TypedDict
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from lmlab.core.files import Json
 from lmlab.core.params import Config
+from lmlab.core.study import StudyEntry
 from lmlab.rope_scaling import Extension
-from lmlab.studies.job import Job
 
 SUBJECTS = None
 
@@ -27,7 +26,18 @@ class Settings(Config):
         return self
 
 
-def measure(job: Job, settings: Settings) -> Json:
+class Result(TypedDict):
+    head_size: int
+    base: float
+    trained: int
+    factor: int
+    pairs: list[int]
+    complete: int  # pairs that make a whole turn in training
+    all: dict[str, list[float]]  # a column for every pair
+    table: dict[str, list[float]]  # and for `pairs`
+
+
+def measure(entry: StudyEntry, settings: Settings) -> Result:
     shape = settings.head_size, settings.base, settings.trained
     step = {
         method: Extension(method=method, factor=settings.factor).frequencies(*shape)
@@ -40,7 +50,12 @@ def measure(job: Job, settings: Settings) -> Json:
         **{method: seen * settings.factor * step[method] / step["none"] for method in step},
         "ntk_ratio": step["ntk"] / step["none"],
     }
-    return settings.model_dump() | {
+    return {
+        "head_size": settings.head_size,
+        "base": settings.base,
+        "trained": settings.trained,
+        "factor": settings.factor,
+        "pairs": settings.pairs,
         "complete": int((seen >= 1).sum()),
         "all": {name: column.tolist() for name, column in columns.items()},
         "table": {name: column[settings.pairs].tolist() for name, column in columns.items()},

@@ -4,16 +4,17 @@ Eight clusters each have their own linear map, and eight linear experts could le
 All runs train side by side, as the first axis of every tensor.
 """
 
+from typing import TypedDict
+
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from lmlab.core.files import Json
 from lmlab.core.params import Config
+from lmlab.core.study import StudyEntry
 from lmlab.nets.device import prepare
 from lmlab.nets.transformer.moe import balance
-from lmlab.studies.job import Job
 from lmlab.training.optimizers import AdamW
 
 SUBJECTS = None
@@ -25,6 +26,21 @@ class Settings(Config):
     weights: list[NonNegativeFloat] = Field(min_length=1)  # of the balancing loss
     seeds: PositiveInt = 9
     steps: PositiveInt = 3000
+
+
+class Row(TypedDict):
+    weight: float
+    errors: list[float]  # of each seed
+    mean_error: float
+    mean_balance: float
+    starved: int  # seeds
+    solved: int
+
+
+class Result(TypedDict):
+    weights: list[Row]
+    starved_below: float
+    solved_below: float
 
 
 def _problem(seed: int) -> tuple[Tensor, ...]:
@@ -49,8 +65,8 @@ def _losses(x: Tensor, y: Tensor, router: Tensor, experts: Tensor) -> tuple[Tens
     return (output - y.mT).square().mean((1, 2)), balance(load, p.mean(2)), load
 
 
-def measure(job: Job, settings: Settings) -> Json:
-    prepare(job.runtime)
+def measure(entry: StudyEntry, settings: Settings) -> Result:
+    prepare(entry.runtime)
     problems = [_problem(seed) for seed in range(settings.seeds)] * len(settings.weights)
     x, y, router, experts = map(torch.stack, zip(*problems, strict=True))
     weight = torch.tensor(settings.weights).repeat_interleave(settings.seeds)
@@ -65,7 +81,7 @@ def measure(job: Job, settings: Settings) -> Json:
 
     with torch.no_grad():
         finals = [t.split(settings.seeds) for t in _losses(x, y, router, experts)]
-    rows = [
+    rows: list[Row] = [
         {
             "weight": each,
             "errors": error.tolist(),

@@ -1,20 +1,21 @@
 """What a model writes: as it learns, and under each sampler."""
 
 from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from lmlab.analysis.words import REPEAT, known_words, real_share, repetition
-from lmlab.core.files import Json, read_json, stored_blocks
+from lmlab.core.files import read_json, stored_blocks
 from lmlab.core.folders import TRAIN, TRAINING
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.core.stored import Stored
+from lmlab.core.study import StudyEntry
 from lmlab.inference.loading import build
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import as_text, generate
-from lmlab.studies.job import Job
 from lmlab.studies.subject import open_model, require, tokens_of
 
 SUBJECTS = "networks"
@@ -28,6 +29,22 @@ class Settings(Config):
     samplers: dict[str, Sampler]
 
 
+class Writing(TypedDict):
+    repetition: float
+    real_words: float
+    sample: str
+
+
+class Result(TypedDict):
+    prompt: str
+    repeat: int
+    samplers: dict[str, Writing]
+    steps: dict[str, str]  # a sample after so many steps of training
+    before_candidates: str
+    candidates: list[str]
+    temperatures: dict[str, list[float]]  # the candidates' probabilities at each
+
+
 def _texts(model: LanguageModel, rows: Tokens) -> list[str]:
     return ["".join(as_text(model.tokenizer, row)) for row in rows]
 
@@ -36,8 +53,8 @@ def _step(folder: Path) -> int:
     return int(folder.name.removeprefix("step-"))
 
 
-def measure(job: Job, settings: Settings) -> Json:
-    model = open_model(job)
+def measure(entry: StudyEntry, settings: Settings) -> Result:
+    model = open_model(entry)
     valid, length = tokens_of(model), PROMPT + settings.tokens
     require(len(valid), 2 * length)
     starts = np.linspace(1, len(valid) - length, settings.samples).astype(int)
@@ -51,7 +68,7 @@ def measure(job: Job, settings: Settings) -> Json:
     texts["true text"] = _texts(model, passages[:, PROMPT:])
     everything = "\n".join(text for each in texts.values() for text in each)
     known = known_words(everything, stored_blocks(TRAIN))
-    samplers = {
+    samplers: dict[str, Writing] = {
         name: {
             "repetition": float(np.mean([repetition(text) for text in each])),
             "real_words": real_share("\n".join(each), known),
@@ -60,9 +77,9 @@ def measure(job: Job, settings: Settings) -> Json:
         for name, each in texts.items()
     }
 
-    folders = sorted((TRAINING / job.name).glob("step-*"), key=_step)
-    writers = {_step(folder): build(Stored.read(folder), job.runtime) for folder in folders}
-    writers[read_json(TRAINING / job.name / "summary.json")["kept_step"]] = model
+    folders = sorted((TRAINING / entry.name).glob("step-*"), key=_step)
+    writers = {_step(folder): build(Stored.read(folder), entry.runtime) for folder in folders}
+    writers[read_json(TRAINING / entry.name / "summary.json")["kept_step"]] = model
     # Temperature shows best where the model is least sure: take that place in the first prompt.
     read = prompts[:1, : model.context]
     along = model.predict(read)[0]

@@ -1,6 +1,6 @@
 """Does the model use its context? Plant a random string, and see what it saves when it recurs."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import numpy as np
 from pydantic import Field
@@ -9,9 +9,9 @@ from lmlab.core.files import Json, stored_blocks
 from lmlab.core.folders import VALID
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel
+from lmlab.core.study import StudyEntry
 from lmlab.rope_scaling import Extension
 from lmlab.scoring.windows import bits_of
-from lmlab.studies.job import Job
 from lmlab.studies.subject import open_model, require
 from lmlab.tokenizers.tokens import encode
 
@@ -29,13 +29,33 @@ class Settings(Config):
         return "RoPE" if any(self.extensions.values()) and net.get("positions") != "rope" else None
 
 
+class Savings(TypedDict):
+    control: float  # bits with nothing planted
+    saved: list[float]  # at each depth
+    error: list[float]
+
+
+class Variant(TypedDict):
+    context: int | None
+    mean_saved: float
+    clear_cells: int  # of length and depth, beyond twice their standard error
+    lengths: dict[str, Savings]
+
+
+class Result(TypedDict):
+    depths: tuple[float, ...]
+    needle: int
+    trials: int
+    variants: dict[str, Variant]
+
+
 def _bits(model: LanguageModel, before: str, needle: str) -> float:
     target = encode(model.tokenizer, needle)
     inputs = np.concatenate([encode(model.tokenizer, before), target[:-1]])[-(model.context or 0) :]
     return float(bits_of(model.predict(inputs[None], last=len(target))[0], target).sum())
 
 
-def _savings(model: LanguageModel, text: str, length: int, trials: int) -> Json:
+def _savings(model: LanguageModel, text: str, length: int, trials: int) -> Savings:
     random = np.random.default_rng(length)  # the same trials for every model
     letters = sorted({c for c in text if c.isalnum()} or set(text))
     controls, saved, size = [], [], length - 2 * NEEDLE
@@ -52,12 +72,12 @@ def _savings(model: LanguageModel, text: str, length: int, trials: int) -> Json:
     }
 
 
-def measure(job: Job, settings: Settings) -> Json:
+def measure(entry: StudyEntry, settings: Settings) -> Result:
     text = "".join(stored_blocks(VALID))
     require(len(text), 2 * max(settings.lengths), "characters")
-    variants = {}
+    variants: dict[str, Variant] = {}
     for label, extension in settings.extensions.items():
-        model = open_model(job, extension.model_dump() if extension else None)
+        model = open_model(entry, extension.model_dump() if extension else None)
         lengths = {str(n): _savings(model, text, n, settings.trials) for n in settings.lengths}
         saved = np.array([each["saved"] for each in lengths.values()])
         error = np.array([each["error"] for each in lengths.values()])

@@ -1,15 +1,16 @@
 """Kneser-Ney's loss against its order."""
 
+from typing import TypedDict
+
 from pydantic import PositiveInt
 
-from lmlab.core.files import Json
 from lmlab.core.params import Config
+from lmlab.core.study import StudyEntry
 from lmlab.ngram.counts import Contexts, Levels, count
 from lmlab.ngram.model import NgramModel
 from lmlab.ngram.smoothing import MOST_COUNTED, Order, Smoothing, smooth
 from lmlab.scoring.tables import token_rows, total
 from lmlab.scoring.windows import sliding
-from lmlab.studies.job import Job
 from lmlab.tokenizers.tokens import Dataset
 
 SUBJECTS = "tokenizers"
@@ -20,8 +21,14 @@ class Settings(Config):
     max_tokens: PositiveInt = 1 << 17  # of the validation text
 
 
-def measure(job: Job, settings: Settings) -> Json:
-    data = Dataset.open(job.name)
+class Result(TypedDict):
+    plain: dict[str, float]  # bits a character, by order
+    modified: dict[str, float]
+    share_scored: float
+
+
+def measure(entry: StudyEntry, settings: Settings) -> Result:
+    data = Dataset.open(entry.name)
     tokenizer, valid = data.tokenizer, data.valid[: settings.max_tokens]
 
     def bpc(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> float:

@@ -1,30 +1,40 @@
-"""Loss by position, over windows that start at random."""
+"""How the loss falls as the context grows."""
 
-import numpy as np
+from itertools import pairwise
+from typing import TypedDict
+
 from pydantic import PositiveInt
 
-from lmlab.analysis.position import by_position, spans
-from lmlab.core.files import Json
 from lmlab.core.params import Config
-from lmlab.scoring.tables import write_table
-from lmlab.scoring.windows import window_bits
-from lmlab.studies.job import Job
+from lmlab.core.study import StudyEntry
+from lmlab.scoring.context import Span, bits_by_context
 from lmlab.studies.subject import open_model, require, tokens_of
 
 SUBJECTS = "models"
 
 
 class Settings(Config):
-    windows: PositiveInt = 4096
     length: PositiveInt = 128
+    max_tokens: PositiveInt = 1 << 17
 
 
-def measure(job: Job, settings: Settings) -> Json:
-    model = open_model(job)
-    tokens, length = tokens_of(model), min(settings.length, model.context or settings.length)
-    require(len(tokens), 8 * length)
-    starts = np.random.default_rng(0).permutation(len(tokens) - length)[: settings.windows]
-    bits = window_bits(model, tokens[starts[:, None] + np.arange(length + 1)])
-    context = np.tile(np.arange(1, length + 1, dtype=np.int32), len(starts))
-    write_table({"context": context, "bits": bits.ravel()}, job.folder / "tokens.parquet")
-    return {"windows": len(starts), "bits": by_position(bits, spans(length))}
+class Result(TypedDict):
+    targets: int
+    bits: dict[str, float]  # a token, by span of context
+
+
+def spans(length: int, singles: int = 8) -> list[Span]:
+    """1 to 8 singly, then 9-16, 17-32 and so on, ends included."""
+    edges = list(range(min(singles, length) + 1))
+    while edges[-1] < length:
+        edges.append(min(2 * edges[-1], length))
+    return [(before + 1, last) for before, last in pairwise(edges)]
+
+
+def measure(entry: StudyEntry, settings: Settings) -> Result:
+    model, margin = open_model(entry), settings.length
+    tokens = tokens_of(model)[: settings.max_tokens + 2 * margin]
+    require(len(tokens), min(8 * margin, settings.max_tokens + 2 * margin))
+    longest = min(margin, model.context or margin)
+    bits = bits_by_context(model, tokens, spans(longest), margin)
+    return {"targets": len(tokens) - 2 * margin, "bits": bits}

@@ -1,14 +1,15 @@
 """The singular values of a model's log-probabilities. One softmax bounds their rank."""
 
+from typing import TypedDict
+
 import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from lmlab.core.files import Json
 from lmlab.core.params import Config
+from lmlab.core.study import StudyEntry
 from lmlab.inference.network import NetworkModel
 from lmlab.scoring.windows import disjoint
-from lmlab.studies.job import Job
 from lmlab.studies.subject import open_model, require, tokens_of
 
 SUBJECTS = "networks"
@@ -19,8 +20,16 @@ class Settings(Config):
     contexts: PositiveInt = 2048
 
 
-def measure(job: Job, settings: Settings) -> Json:
-    model = open_model(job)
+class Result(TypedDict):
+    rank: int
+    bound: int
+    threshold: float
+    shape: list[int]  # contexts, vocabulary
+    values: list[float]
+
+
+def measure(entry: StudyEntry, settings: Settings) -> Result:
+    model = open_model(entry)
     assert isinstance(model, NetworkModel)
     tokens, bound = tokens_of(model), model.net.config.hidden_size + 1
     require(len(tokens), 2 * bound)  # with fewer contexts, no model could pass the bound

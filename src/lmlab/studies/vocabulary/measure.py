@@ -1,11 +1,13 @@
 """How far BPE shortens the text, by the size of its vocabulary."""
 
+from typing import TypedDict
+
 from pydantic import Field, PositiveInt
 
-from lmlab.core.files import Json, stored_blocks
+from lmlab.core.files import stored_blocks
 from lmlab.core.folders import TRAIN, VALID
 from lmlab.core.params import Config
-from lmlab.studies.job import Job
+from lmlab.core.study import StudyEntry
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.building import BpeConfig, VocabSize
 from lmlab.tokenizers.tokens import encode
@@ -18,10 +20,23 @@ class Settings(Config):
     show_merges: PositiveInt = 400  # show the first and last of this many
 
 
-def measure(job: Job, settings: Settings) -> Json:
+class Size(TypedDict):
+    tokens: int  # of the validation text
+    characters: float  # for each token
+
+
+class Result(TypedDict):
+    sizes: dict[str, Size]
+    merges: int
+    first: list[str]
+    last: list[str]
+
+
+def measure(entry: StudyEntry, settings: Settings) -> Result:
     # A smaller vocabulary is the start of a larger one, so one training run serves all.
     largest = BpeConfig(kind="bpe", vocab_size=max(settings.sizes)).build(TRAIN)
-    valid, sizes = "".join(stored_blocks(VALID)), {}
+    valid = "".join(stored_blocks(VALID))
+    sizes: dict[str, Size] = {}
     for size in settings.sizes:
         tokenizer = BpeTokenizer(largest.merges[: size - 256])
         count = len(encode(tokenizer, valid))

@@ -1,0 +1,38 @@
+"""A comparison's entry in params.yaml."""
+
+from pathlib import Path
+
+from pydantic import Field, field_validator
+
+from lmlab.core.params import Config, Params, parse
+
+# Each is a folder here, with a figure and a passage, and measure.py if it needs one.
+ANALYSES = sorted(file.parent.name for file in Path(__file__).parent.glob("*/passage.md"))
+
+
+class ComparisonConfig(Config):
+    sides: list[str] = Field(min_length=1)  # the first is the baseline
+    title: str | None = None
+    about: str | None = None
+    analyses: list[str] = ["curves"]
+    leaderboard: bool = True  # whether its sides are ranked among the lab's models
+
+    @field_validator("sides")
+    @classmethod
+    def _distinct(cls, sides: list[str]) -> list[str]:
+        if len(set(sides)) < len(sides):
+            raise ValueError("a side is listed twice")
+        return sides
+
+    @field_validator("analyses")
+    @classmethod
+    def _known(cls, analyses: list[str]) -> list[str]:
+        if unknown := [each for each in analyses if each not in ANALYSES]:
+            raise ValueError(f"{unknown[0]} is not one of {', '.join(ANALYSES)}")
+        return analyses
+
+
+def comparison_config(params: Params, name: str) -> ComparisonConfig:
+    """A plain list stands for its `sides`."""
+    entry = params.get(where := f"comparisons.{name}", object)
+    return parse(ComparisonConfig, {"sides": entry} if isinstance(entry, list) else entry, where)

@@ -1,0 +1,82 @@
+"""Holding each side of a comparison against its baseline."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from statistics import fmean
+from typing import Any, TypedDict
+
+from lmlab.analysis.intervals import Difference, compare
+from lmlab.comparisons.caveats import caveats
+from lmlab.comparisons.settings import ComparisonConfig
+from lmlab.comparisons.sides import Side
+from lmlab.core.files import Json
+
+FEWEST_STEPS = 100  # in which networks get past their start
+
+
+class Mean(TypedDict):
+    loss: float
+    seeds: int
+    each: list[float]
+
+
+class Row(Difference):
+    ahead_by_step: int | None
+
+
+class Comparison(TypedDict):
+    title: str | None
+    about: str | None
+    leaderboard: bool
+    baseline: str
+    means: dict[str, Mean]
+    against: dict[str, Row]
+    caveats: list[str]
+    analyses: dict[str, Any]  # what each one's `measure` gave
+
+
+def _ahead_by_step(model: Json, baseline: Json) -> int | None:
+    """When the first seed's validation curve is first seen below the baseline's final loss."""
+    curve = [point for point in model.get("training", {}).get("curve", []) if "valid_bits" in point]
+    # The curve of a long text, or in short windows, is not on the scale of the final score.
+    level = baseline["bpc_windows"] / model["seeds"][0]["bpc_windows"]
+    below = (p["step"] for p in curve if p["valid_bits"] < level * curve[-1]["valid_bits"])
+    return next(below, None)
+
+
+def _analyse(kind: str, models: dict[str, Json]) -> Any:
+    module = f"lmlab.comparisons.{kind}.measure"
+    return import_module(module).measure(models) if find_spec(module) else None
+
+
+def judge(config: ComparisonConfig, scored: dict[str, Json]) -> Comparison:
+    """`scored` has the summary of each side, by name."""
+    models = {name: scored[name] for name in config.sides}
+    sides = {name: Side.scored(name, model) for name, model in models.items()}
+    baseline, *others = config.sides
+    against: dict[str, Row] = {}
+    for name in others:
+        difference = compare(sides[baseline].losses, sides[name].losses)
+        ahead = _ahead_by_step(models[name], models[baseline])
+        against[name] = {**difference, "ahead_by_step": ahead}
+
+    notes = list(caveats(models))
+    steps = max((m["training"]["steps"] for m in models.values() if "training" in m), default=0)
+    if others and 0 < steps < FEWEST_STEPS:
+        notes.append(
+            f"No network here took more than {steps} steps, "
+            "so this shows which starts faster, not which design is better."
+        )
+    return {
+        "title": config.title,
+        "about": config.about,
+        "leaderboard": config.leaderboard,
+        "baseline": baseline,
+        "means": {
+            name: {"loss": fmean(side.seeds), "seeds": len(side.seeds), "each": side.seeds}
+            for name, side in sides.items()
+        },
+        "against": against,
+        "caveats": notes,
+        "analyses": {kind: _analyse(kind, models) for kind in config.analyses},
+    }

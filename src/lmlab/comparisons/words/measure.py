@@ -1,0 +1,34 @@
+"""Each side's difference from the baseline, split by the kind of text that it lies in."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from lmlab.analysis.words import KINDS, character_kinds, known_words
+from lmlab.comparisons.sides import bits_by_character, token_tables
+from lmlab.core.files import Json, stored_blocks
+from lmlab.core.folders import TRAIN, VALID
+from lmlab.core.protocol import Floats
+
+
+class Result(TypedDict):
+    share: dict[str, float]  # of the text, by kind
+    differences: dict[str, dict[str, float]]  # by side, then by kind
+
+
+def measure(models: dict[str, Json]) -> Result:
+    valid = "".join(stored_blocks(VALID))
+    kinds = character_kinds(valid, known_words(valid, stored_blocks(TRAIN)))
+
+    def by_kind(values: Floats) -> dict[str, float]:
+        sums = np.bincount(kinds, values, len(KINDS)) / len(kinds)
+        return dict(zip(KINDS, sums.tolist(), strict=True))
+
+    def bits(name: str) -> Floats:
+        tables = token_tables(name, models[name])
+        return np.mean([bits_by_character(table, len(valid)) for table in tables], 0)
+
+    first, *others = models
+    baseline = bits(first)
+    differences = {name: by_kind(bits(name) - baseline) for name in others}
+    return {"share": by_kind(np.ones(len(kinds))), "differences": differences}

@@ -1,0 +1,19 @@
+"""Loss against the length of the context."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lmlab.plotting import Canvas
+
+if TYPE_CHECKING:
+    from lmlab.studies.position.measure import Result
+
+
+def draw(canvas: Canvas, entries: dict[str, Result]) -> None:
+    with canvas.figure("position") as (axes,):
+        for name, style in canvas.models(entries).items():
+            bits = entries[name]["bits"]
+            axes.plot(list(bits), list(bits.values()), label=name, **style)
+        axes.set(xlabel="context (tokens)", ylabel="bits per token")
+        axes.legend()
