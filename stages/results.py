@@ -4,13 +4,13 @@ from lmlab.core.files import write_json
 from lmlab.core.folders import METRICS, RESULTS
 from lmlab.core.params import Params
 from lmlab.process.stage import run
-from lmlab.results.gather import gather, headline
+from lmlab.results.gather import gather, metrics
 
 
 def main(params: Params) -> None:
     results = gather(params)
     write_json(RESULTS, results)
-    write_json(METRICS, headline(results))
+    write_json(METRICS, metrics(results))
 
 
 if __name__ == "__main__":

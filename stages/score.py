@@ -7,7 +7,8 @@ from lmlab.core.folders import MODEL_METRICS, MODELS, SCORES
 from lmlab.core.params import Params, Runtime
 from lmlab.inference.loading import build
 from lmlab.process.stage import run
-from lmlab.scoring.summary import headline, score_seeds
+from lmlab.scoring.headline import headline
+from lmlab.scoring.summary import score_seeds
 
 
 def main(params: Params, name: str) -> None:

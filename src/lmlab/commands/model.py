@@ -23,7 +23,7 @@ from lmlab.ngram.model import NgramModel
 from lmlab.process.threads import spin_briefly
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import as_text, generate
-from lmlab.scoring.tables import Columns, Score, token_rows, written
+from lmlab.scoring.tables import Score, token_rows, written
 from lmlab.scoring.texts import Text
 from lmlab.scoring.windows import sliding
 from lmlab.tokenizers.tokens import decode, encode
@@ -82,8 +82,7 @@ class Model:
         if folders := [path for path in paths if path.is_dir()]:
             raise LabError(f"{folders[0]} is a folder")
         with rereadable(Path(file)) as path:
-            reading = self.reading(encoding, field, separator)
-            text = Text(self.raw, partial(read_text, path, reading, self.between_documents))
+            text = self.read(path, self.reading(encoding, field, separator))
             if html:
                 title, tokenizer = f"{Path(file).name} under {self.name}", self.raw.tokenizer
                 predictions = sliding(self.raw, text.tokens)
@@ -105,15 +104,9 @@ class Model:
         separator = own.get("separator") if separator is None else separator
         return parse(Reading, {"encoding": encoding, "field": field, "separator": separator}, "")
 
-    @property
-    def between_documents(self) -> str:
-        """An end of text, or a newline for a model that was trained on one document."""
-        return self.decode([self.raw.primer])
-
-    def rows(self, blocks: Iterable[str]) -> Iterator[Columns]:
-        """The per-token table of a text, in parts."""
-        whole = list(blocks)
-        return Text(self.raw, lambda: whole).rows()
+    def read(self, path: Path, reading: Reading) -> Text:
+        """The primer parts the documents: a model of one document knows no end of text."""
+        return Text(self.raw, partial(read_text, path, reading, self.decode([self.raw.primer])))
 
     def export(self, path: File) -> None:
         """Kneser-Ney as an ARPA file; a transformer as a Hugging Face folder."""

@@ -1,5 +1,6 @@
 """The pipeline's own files. A write leaves the whole output or none of it."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -62,6 +63,11 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise LabError(f"{path} is damaged: {error}") from None
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def stored_blocks(path: Path) -> Iterator[str]:

@@ -3,11 +3,10 @@
 import codecs
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from hashlib import file_digest
 from pathlib import Path
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import BLOCK, Json
+from lmlab.core.files import BLOCK, Json, sha256_of
 from lmlab.core.folders import CORPUS, GIVEN
 from lmlab.core.protocol import END_OF_TEXT
 from lmlab.corpus.copies import originals
@@ -127,8 +126,7 @@ def gather(sources: Sources, config: CorpusConfig, out: Path) -> Json:
             blocks = (block.replace(END_OF_TEXT, between) for block in _given_text(files, config))
             given = _write(blocks, out / GIVEN.name / f"{name}.txt")
             _require(given.characters, MIN_SCORED, f"the {name} text")
-    with corpus.path.open("rb") as file:
-        sha256 = file_digest(file, "sha256").hexdigest()
+    sha256 = sha256_of(corpus.path)
     # The hash stands for where the text came from, so that moving it retrains nothing.
     settings = config.model_dump(include={"field", "separator", "start", "end", "keep_copies"})
     return {

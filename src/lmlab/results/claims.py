@@ -12,6 +12,7 @@ from lmlab.core.errors import LabError
 from lmlab.core.files import Json, read_json
 from lmlab.core.folders import METRICS, RESULTS
 from lmlab.core.params import Config, lookup, merge, parse, read_yaml
+from lmlab.scoring.headline import headline
 
 CLAIMS = Path("claims.yaml")
 Outcome = Literal["holds", "fails", "not applicable"]
@@ -103,7 +104,7 @@ def reported() -> Json:
     if not RESULTS.exists() or not METRICS.exists():
         raise LabError(f"there is no {RESULTS} or no {METRICS} here; run `dvc repro` in a lab")
     results = read_json(RESULTS)
-    cleared = {name: {"bpc": None, "bpc_windows": None} for name in results["models"]}
+    cleared = {name: dict.fromkeys(headline(model)) for name, model in results["models"].items()}
     return merge(results, {"models": merge(cleared, read_json(METRICS))})
 
 

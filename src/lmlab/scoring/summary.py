@@ -3,20 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from hashlib import sha256
 from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 
-from lmlab.core.files import Json, stored_blocks
+from lmlab.core.files import Json, sha256_of, stored_blocks
 from lmlab.core.folders import scored_texts, seed_folder, seed_folders, text_folder
 from lmlab.core.protocol import LanguageModel
 from lmlab.core.stored import Stored
 from lmlab.scoring.tables import Score, written
 from lmlab.scoring.texts import Text
 from lmlab.scoring.windows import cache_bytes
-
-HEADLINE = ("bpc", "bpc_windows", "bpc_test", "word_perplexity", "word_perplexity_test")
 
 
 def _mean(scores: list[Score]) -> Score:
@@ -28,6 +25,7 @@ class OnText:
     """Each seed's score on one text. Only the validation text is scored in disjoint windows too."""
 
     sha256: str
+    vocabulary: str | None  # as `Text` has it
     sliding: list[Score]
     disjoint: list[Score]
 
@@ -38,6 +36,7 @@ class OnText:
     def to_json(self) -> Json:
         seeds = [self._bpcs(itemgetter(index)) for index in range(len(self.sliding))]
         means = _mean(self.sliding).to_json() | self._bpcs(_mean)
+        means |= {"vocabulary_sha256": self.vocabulary} if self.vocabulary else {}
         return means | {"seeds": seeds, "text_sha256": self.sha256}
 
 
@@ -75,10 +74,7 @@ class Summary:
 
 def score_seeds(folder: Path, load: Callable[[Stored], LanguageModel], out: Path) -> Summary:
     """Score each seed of the model in `folder`, and write their tables into `out`."""
-    texts = {
-        name: OnText(sha256(path.read_bytes()).hexdigest(), [], [])
-        for name, path in scored_texts().items()
-    }
+    texts: dict[str, OnText] = {}
     configs = []
     for index, each in enumerate(seed_folders(folder)):
         stored = Stored.read(each)
@@ -86,6 +82,8 @@ def score_seeds(folder: Path, load: Callable[[Stored], LanguageModel], out: Path
         configs.append(stored.config)
         for name, path in scored_texts().items():
             text = Text(model, partial(stored_blocks, path))
+            if name not in texts:
+                texts[name] = OnText(sha256_of(path), text.vocabulary, [], [])
             tables = text_folder(seed_folder(out, index), name)
             texts[name].sliding.append(text.score(written(text.rows(), tables / "tokens.parquet")))
             if name == "valid":
@@ -93,8 +91,3 @@ def score_seeds(folder: Path, load: Callable[[Stored], LanguageModel], out: Path
                 texts[name].disjoint.append(text.score(rows))
     vocab_size = len(model.tokenizer.pieces)
     return Summary(texts, model.context, vocab_size, cache_bytes(model), configs[0])
-
-
-def headline(summary: Json) -> Json:
-    """What `dvc metrics` shows. Seven digits are all that fp32 arithmetic supports."""
-    return {key: float(f"{summary[key]:.7g}") for key in HEADLINE if key in summary}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 
 import numpy as np
 
@@ -39,6 +40,12 @@ class Text:
         if not isinstance(tokenizer, WordTokenizer) or self.tokens.all():
             return 0
         return sum(int((tokenizer.look_up(block) < 0).sum()) for block in whole_words(self._read()))
+
+    @property
+    def vocabulary(self) -> str | None:
+        """If it lacks words here, a hash of it: only models that lack the same ones compare."""
+        pieces = self.model.tokenizer.pieces
+        return sha256(b"\t".join(sorted(pieces))).hexdigest() if self.unknown else None
 
     def rows(self, in_windows: bool = False) -> Iterator[Columns]:
         return self.placed(model_rows(self.model, self.tokens, in_windows))

@@ -1,0 +1,86 @@
+"""One side of a comparison: what made a model, and each of its seeds' losses along the text."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from lmlab.analysis.intervals import Losses, block_means
+from lmlab.core.files import Json
+from lmlab.core.folders import SCORES, seed_folder, text_folder
+from lmlab.core.protocol import Floats
+from lmlab.core.stored import networks_in
+
+Reader = Callable[[Path], bytes]  # of the workspace, or of a revision
+
+
+def bits_by_character(table: Any, characters: int) -> Floats:
+    """Each token's bits spread over its characters, so that tokenizers can differ."""
+    edges = np.append(np.asarray(table["offset"]), characters)
+    spent = np.append(0, np.cumsum(np.asarray(table["bits"]), dtype=np.float64))
+    # Tokens that end a character begun earlier share an edge with the next; take the last.
+    last = np.append(edges[1:] != edges[:-1], True)
+    return np.diff(np.interp(np.arange(characters + 1), edges[last], spent[last]))
+
+
+def judged_on(summary: Json) -> str:
+    """Choices are made on the validation text if there is a test text, which leaves that one."""
+    return "test" if "test" in summary.get("texts", {}) else "valid"
+
+
+def token_tables(
+    name: str, summary: Json, read: Reader = Path.read_bytes, text: str = "valid"
+) -> Iterator[Any]:
+    """The per-token table of each seed."""
+    for index in range(len(summary.get("seeds", [summary]))):  # release 0.1.0 had one
+        file = text_folder(seed_folder(SCORES / name, index), text) / "tokens.parquet"
+        yield pq.ParquetFile(BytesIO(read(file))).read()
+
+
+@dataclass(frozen=True)
+class Side:
+    """A model with unknown words does not pay for their spelling, so its losses are per word,
+    and compare only with those of a model that has the same `vocabulary`."""
+
+    config: Json  # the first seed's
+    losses: Losses
+    vocabulary: str | None  # its hash, if it lacks some of the text's words
+    text_sha256: str | None
+
+    @classmethod
+    def of(cls, config: Json, tables: Iterable[Any], score: Json) -> "Side":
+        vocabulary, characters = score.get("vocabulary_sha256"), score["characters"]
+        blocks = np.stack([block_means(bits_by_character(table, characters)) for table in tables])
+        blocks *= characters / score["words"] if vocabulary else 1
+        losses = Losses(blocks, seeded=bool(networks_in(config)))
+        return cls(config, losses, vocabulary, score.get("text_sha256"))
+
+    @classmethod
+    def scored(cls, name: str, summary: Json, read: Reader = Path.read_bytes) -> "Side":
+        text = judged_on(summary)
+        score = summary if text == "valid" else summary["texts"][text]
+        return cls.of(summary, token_tables(name, summary, read, text), score)
+
+    @property
+    def unit(self) -> str:
+        return "word" if self.vocabulary else "character"
+
+    @property
+    def seeds(self) -> list[float]:
+        """The loss of each."""
+        return self.losses.blocks.mean(1).tolist()
+
+
+def obstacle(sides: dict[str, Side], a: str, b: str) -> str | None:
+    """Why these two cannot be compared, if they cannot."""
+    if sides[a].vocabulary == sides[b].vocabulary:
+        return None
+    lacking, other = (a, b) if sides[a].vocabulary else (b, a)
+    return (
+        f"`{lacking}` maps some of the text's words to unknown and does not pay for their "
+        f"spelling, so it cannot be compared with `{other}`, which has another vocabulary"
+    )

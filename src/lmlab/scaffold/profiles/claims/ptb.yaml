@@ -1,0 +1,26 @@
+# What the results must show; `lmlab check` fails otherwise.
+
+corpora:
+  ptb: fcea919f6cf83f35d4d00c6cbf08040d13d4155226340912e2fef9c9c4102cbf  # of the training text
+
+claims:
+  - name: The 5-gram's test perplexity
+    metric: models.kn5-word.word_perplexity_test
+    value: 141.2
+    tolerance: 0.5
+    source: Published for this corpus
+    corpus: ptb
+  - name: Words in the test text, line ends included
+    metric: models.kn5-word.texts.test.words
+    value: 82430
+    source: Published for this corpus
+    corpus: ptb
+  - name: Words in the vocabulary
+    metric: models.kn5-word.vocab_size
+    value: 10000
+    source: Published for this corpus
+    corpus: ptb
+  - name: fast beats a uniform guess among 4,096 tokens
+    metric: models.fast.texts.test.perplexity
+    max: 4096
+    source: Finding
