@@ -23,7 +23,7 @@ from lmlab.ngram.model import NgramModel
 from lmlab.process.threads import spin_briefly
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import as_text, generate
-from lmlab.scoring.tables import Score, token_rows, written
+from lmlab.scoring.tables import Columns, Score, token_rows, written
 from lmlab.scoring.texts import Text
 from lmlab.scoring.windows import sliding
 from lmlab.tokenizers.tokens import decode, encode
@@ -96,6 +96,10 @@ class Model:
 
     def score_text(self, text: str) -> Score:
         return Text(self.raw, lambda: [text]).score()
+
+    def rows(self, blocks: Iterable[str]) -> Iterator[Columns]:
+        """The per-token table of a text, in parts."""
+        return Text(self.raw, list(blocks).copy).rows()
 
     def reading(self, encoding: str, field: str | None, separator: str | None) -> Reading:
         """How to read a file: as asked, or else as the model's own corpus was read."""

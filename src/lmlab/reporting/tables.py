@@ -84,7 +84,8 @@ def finding(comparison: Comparison) -> str:
     """What was found, in one sentence."""
     baseline, against = comparison["baseline"], comparison["against"]
     if not against:
-        return f"`{baseline}` has {number(comparison['means'][baseline]['loss'])} {measure(comparison)}."
+        loss = number(comparison["means"][baseline]["loss"])
+        return f"`{baseline}` has {loss} {measure(comparison)}."
     parts = []
     for verdict in ("better", "worse", "within noise"):
         if names := [name for name, row in against.items() if row["verdict"] == verdict]:
