@@ -8,47 +8,18 @@ from safetensors.numpy import save
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic_folder, refuse_existing, write_json
-from lmlab.core.params import lookup
 from lmlab.core.stored import Arrays, Stored
+from lmlab.export.carried import GPT2, LLAMA, MIXTRAL, require, require_common
 from lmlab.nets.layers import NORM_EPS
 from lmlab.rope_scaling import Extension
 
-# The values of `net` that each architecture can express.
-COMMON: dict[str, list[Any]] = {
-    "family": ["transformer"],
-    "copying": [None],
-    "bigrams": [0],
-    "conv": [0, None],
-    "softmaxes": [1],
-    "within_documents": [False],
-    "positions": ["learned", "rope"],
-    "attention.latent": [None],
-    "attention.qk_norm": [False],
-}
-GPT2: dict[str, list[Any]] = {
-    "norm": ["layer"],
-    "mlp.activation": ["gelu", "relu2"],
-    "moe": [None],
-}
-LLAMA: dict[str, list[Any]] = {"norm": ["rms"], "mlp.activation": ["swiglu"]}
-MIXTRAL: dict[str, list[Any]] = LLAMA | {
-    "bias": [False],
-    "moe.renormalise": [True],
-    "moe.shared": [0],
-    "moe.bias_step": [0],
-}
-
-
-def _require(net: Json, allowed: dict[str, list[Any]], architecture: str) -> None:
-    for option, values in allowed.items():
-        if (value := lookup(net, option)) not in values:
-            shown = "" if isinstance(value, dict | list) else f": {value}"
-            raise LabError(f"net.{option}{shown} has no equivalent in {architecture}")
-
 
 def _gpt2(net: Json, ours: Arrays) -> tuple[Json, Arrays]:
-    _require(net, GPT2 | {"attention.kv_heads": [None, net["attention"]["heads"]]}, "GPT-2")
-    theirs = {"wte.weight": ours["tokens.weight"], "wpe.weight": ours["body.learned.weight"]}
+    require(net, GPT2 | {"attention.kv_heads": [None, net["attention"]["heads"]]}, "GPT-2")
+    theirs = {
+        "wte.weight": ours.pop("tokens.weight"),
+        "wpe.weight": ours.pop("body.learned.weight"),
+    }
     modules = {"ln_f": "norm"}
     for block in range(net["layers"]):
         for half, (kind, first) in enumerate([("attn", "c_attn"), ("mlp", "c_fc")]):
@@ -57,9 +28,9 @@ def _gpt2(net: Json, ours: Arrays) -> tuple[Json, Arrays]:
             modules[f"h.{block}.{kind}.{first}"] = f"{sublayer}.layer.input"
             modules[f"h.{block}.{kind}.c_proj"] = f"{sublayer}.layer.output"
     for name, module in modules.items():
-        weight = ours[f"body.{module}.weight"]
+        weight = ours.pop(f"body.{module}.weight")
         theirs[f"{name}.weight"] = weight.T  # GPT-2 stores its matrices the other way round
-        theirs[f"{name}.bias"] = ours.get(f"body.{module}.bias", np.zeros(len(weight), np.float32))
+        theirs[f"{name}.bias"] = ours.pop(f"body.{module}.bias", np.zeros(len(weight), np.float32))
     config = {
         "architectures": ["GPT2LMHeadModel"],
         "model_type": "gpt2",
@@ -94,13 +65,13 @@ def _llama(net: Json, ours: Arrays, extension: Extension) -> tuple[Json, Arrays]
     """Mixtral is Llama with experts."""
     moe, width, heads = net["moe"], net["width"], net["attention"]["heads"]
     architecture, kv_heads = "Mixtral" if moe else "Llama", net["attention"]["kv_heads"] or heads
-    _require(net, MIXTRAL if moe else LLAMA, architecture)
-    theirs = {"embed_tokens.weight": ours["tokens.weight"]}
+    require(net, MIXTRAL if moe else LLAMA, architecture)
+    theirs = {"embed_tokens.weight": ours.pop("tokens.weight")}
 
     def place(module: str, prefix: str, names: list[str], cuts: Any = None) -> None:
         """Cut one of our fused layers into theirs."""
         for part in ("weight", "bias"):
-            if (array := ours.get(f"body.{module}.{part}")) is not None:
+            if (array := ours.pop(f"body.{module}.{part}", None)) is not None:
                 pieces = zip(names, np.split(array, cuts or len(names)), strict=True)
                 theirs.update({f"{prefix}{name}.{part}": piece for name, piece in pieces})
 
@@ -116,7 +87,7 @@ def _llama(net: Json, ours: Arrays, extension: Extension) -> tuple[Json, Arrays]
         place(f"{mlp}.layer.input", f"{layer}mlp.", ["gate_proj", "up_proj"])
         place(f"{mlp}.layer.output", f"{layer}mlp.", ["down_proj"])
         if moe:
-            theirs[f"{layer}block_sparse_moe.gate.weight"] = ours[f"body.{mlp}.layer.router.weight"]
+            place(f"{mlp}.layer.router", f"{layer}block_sparse_moe.", ["gate"])
         for expert in range(moe["experts"] if moe else 0):
             prefix = f"{layer}block_sparse_moe.experts.{expert}."
             place(f"{mlp}.layer.experts.{expert}.input", prefix, ["w1", "w3"])
@@ -142,17 +113,20 @@ def _llama(net: Json, ours: Arrays, extension: Extension) -> tuple[Json, Arrays]
 
 
 def write_huggingface(stored: Stored, folder: Path) -> None:
-    net, ours, anywhere = stored.config["params"]["net"], stored.arrays, "GPT-2, Llama or Mixtral"
-    _require(net, COMMON, anywhere)
-    _require(net, {f"mixers.{i}": ["full"] for i in range(len(net["mixers"]))}, anywhere)
+    net = stored.config["params"]["net"]
+    require_common(net)
+    # Each array is taken out as it finds its place. A router's bias is zero without a bias step.
+    ours = {name: a for name, a in stored.arrays.items() if not name.endswith("router.bias")}
     extension = Extension(**stored.config.get("extension", {"factor": 1}))
     config, arrays = (
         _gpt2(net, ours) if net["positions"] == "learned" else _llama(net, ours, extension)
     )
     if not net["tie"]:
-        arrays["lm_head.weight"] = ours["head.output.weight"]
+        arrays["lm_head.weight"] = ours.pop("head.output.weight")
+    if ours:
+        raise LabError(f"{min(ours)} has no place in {config['architectures'][0]}")
     config |= {
-        "vocab_size": len(ours["tokens.weight"]),
+        "vocab_size": len(stored.arrays["tokens.weight"]),
         "tie_word_embeddings": net["tie"],
         "bos_token_id": stored.config["primer"],
         "eos_token_id": None,

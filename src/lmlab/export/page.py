@@ -14,6 +14,7 @@ from lmlab.scoring.windows import bits_of, with_targets
 
 MAX_TOKENS = 300_000  # browsers struggle with more
 ALTERNATIVES, SHADES = 5, 12
+HINT = "Hover over a token to see what the model expected."
 STYLE = """
 body { font: 15px/1.5 sans-serif; margin: 2em 18em 10em 2em; color: #000; background: #fff }
 pre { white-space: pre-wrap; overflow-wrap: anywhere; font: 15px/1.6 ui-monospace, monospace }
@@ -31,14 +32,14 @@ def _head(title: str) -> str:
     return (
         f'<!doctype html>\n<html><meta charset="utf-8"><title>{escape(title)}</title>\n'
         f"<style>{STYLE}</style>\n<h1>{escape(title)}</h1>\n"
-        f"<p>Bits: {key} Hover over a token to see what the model expected.</p>\n<pre>\n"
+        f"<p>Bits: {key} {HINT}</p>\n<pre>\n"
     )
 
 
 def shaded(
     predictions: Iterator[Floats], tokenizer: Tokenizer, tokens: Tokens, path: Path, title: str
 ) -> Iterator[Floats]:
-    """ForwardState the predictions on while the page is written."""
+    """Pass the predictions on while the page is written."""
     if len(tokens) > MAX_TOKENS + 1:
         raise LabError(f"the text has {len(tokens) - 1:,} tokens; a page holds {MAX_TOKENS:,}")
     names = [repr(piece.decode(errors="backslashreplace")) for piece in tokenizer.pieces]
