@@ -1,6 +1,5 @@
 from pathlib import Path
 
-import kenlm
 import numpy as np
 import pytest
 import tiny
@@ -27,7 +26,7 @@ def exported(stored, extend=None):
 
 @pytest.mark.parametrize("tokenizer", [BPE, CharacterTokenizer(tiny.TEXT)], ids=["bpe", "char"])
 @pytest.mark.parametrize(("kind", "order"), [("kneser-ney", 2), ("modified-kneser-ney", 6)])
-def test_kenlm_scores_the_arpa_file_as_we_do(tokenizer, kind, order):
+def test_kenlm_scores_the_arpa_file_as_we_do(kenlm, tokenizer, kind, order):
     model = exported(tiny.stored_ngram(tiny.dataset("~@" + TEXT, tokenizer), kind, order))
     text = "~@" + TEXT[:50] + TEXT[-50:] + tiny.TEXT[8000:9000]
     pieces = (tokenizer.pieces[token] for token in [model.raw.primer, *model.encode(text)])

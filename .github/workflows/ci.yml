@@ -8,10 +8,14 @@ on:
 permissions:
   contents: read
 
+env:
+  TORCH: cpu
+
 jobs:
-  ci:
+  # The committed results follow from the committed code, and their claims hold.
+  verify:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 15
     steps:
       - uses: actions/checkout@v4
         with:
@@ -19,17 +23,46 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-          cache: pip
-          cache-dependency-path: constraints.txt
-      - run: .ci/run
-      - name: Summarise what changed
+      - run: make verify
+      - name: Show what changed
         if: ${{ !cancelled() && github.event_name == 'pull_request' }}
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
-        run: |
-          {
-            echo "## Params"
-            .venv/bin/dvc params diff "$BASE" --md
-            echo "## Metrics"
-            .venv/bin/dvc metrics diff "$BASE" --md
-          } >> "$GITHUB_STEP_SUMMARY"
+        run: make --silent diff BASE="$BASE" >> "$GITHUB_STEP_SUMMARY"
+
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12"]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the tests make a lab with release 0.1.0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: .ci/run
+
+  # Where kenlm does not build, and where tests/pipeline lacks the Linux tools that it drives.
+  elsewhere:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: pip install uv
+      - run: uv pip install --system --torch-backend cpu --constraint constraints.txt --editable ".[test]"
+      - run: pytest --ignore tests/pipeline -m "not kenlm"
+      - run: lmlab init build/demo --profile demo && cd build/demo && lmlab repro && lmlab check
