@@ -15,21 +15,23 @@ if TYPE_CHECKING:
     from lmlab.commands.sizing import optimal_size as optimal_size
     from lmlab.commands.sizing import size as size
     from lmlab.core.errors import LabError as LabError
-    from lmlab.pipeline.status import clean as clean
+    from lmlab.pipeline.leftovers import clean as clean
     from lmlab.pipeline.status import problems as problems
     from lmlab.scaffold.create import init as init
+    from lmlab.scaffold.upgrade import upgrade as upgrade
 
 _HOMES = {
     "LabError": "core.errors",
     "check": "commands.checking",
     "compare": "commands.compare",
     "init": "scaffold.create",
+    "upgrade": "scaffold.upgrade",
     "Model": "commands.model",
     "load": "commands.model",
     "repro": "commands.repro",
     "optimal_size": "commands.sizing",
     "size": "commands.sizing",
-    "clean": "pipeline.status",
+    "clean": "pipeline.leftovers",
     "problems": "pipeline.status",
 }
 __all__ = list(_HOMES)

@@ -5,7 +5,9 @@ import sys
 from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
 from collections import Counter
 from collections.abc import Callable
+from importlib import import_module
 from itertools import chain
+from pathlib import Path
 from typing import Any, NoReturn
 
 from lmlab import api
@@ -36,7 +38,14 @@ def init(folder: str, **options: Any) -> None:
 
     example: lmlab init alice --text alice.txt"""
     api.init(folder, **options)
-    print(f"Made a lab in {folder}. In it, run `dvc repro score@fast` for a first result.")
+    print(f"Made a lab in {folder}. In it, run `lmlab repro fast` for a first result.")
+
+
+def upgrade() -> None:
+    """Merge the installed release into this lab's source, and migrate its params.
+
+    example: lmlab upgrade"""
+    print(f"This lab has lmlab {api.upgrade()}. `lmlab repro` brings its results up to date.")
 
 
 def repro(**options: Any) -> None:
@@ -57,6 +66,8 @@ def check(partial: bool = False) -> None:
         print(f"FAILS {verdict.claim.name}: {verdict.found}, expected {verdict.claim.expected}")
     counts = Counter(verdict.outcome for verdict in verdicts)
     print(f"{counts['holds']} hold, {len(failed)} fail, {counts['not applicable']} not applicable")
+    if not failed and not counts["holds"]:
+        raise LabError("nothing was checked: no claim in claims.yaml applies to this text")
     sys.exit(bool(failed))
 
 
@@ -154,6 +165,8 @@ def parser() -> Parser:
     add("--separator", metavar="TEXT", help="what parts a file into documents")
     add("--include", metavar="GLOB", help="the files of a folder to read")
 
+    command(upgrade)
+
     add = command(repro)
     add("targets", nargs="*", metavar="NAME", help="comparisons, models or stages (default: all)")
     add("-j", "--jobs", type=int, help="stages at once (default: as many as there are cores for)")
@@ -199,7 +212,22 @@ def parser() -> Parser:
     return root
 
 
+def _labs_own_source() -> Path | None:
+    """The source of the lab that this folder is, unless that is what runs already."""
+    is_lab = all(Path(part).exists() for part in (".dvc", "dvc.yaml", "src/lmlab/cli.py"))
+    is_model = Path("model.safetensors").exists()  # which never runs code, whatever it holds
+    if is_lab and not is_model and not Path("src/lmlab/cli.py").samefile(__file__):
+        return Path("src").resolve()
+    return None
+
+
 def main() -> None:
+    # A lab's models may need options that only its source has, and its params may be of its age.
+    if sys.argv[1:2] not in (["init"], ["upgrade"]) and (source := _labs_own_source()):
+        for module in [name for name in sys.modules if name.partition(".")[0] == "lmlab"]:
+            del sys.modules[module]
+        sys.path.insert(0, str(source))
+        return import_module("lmlab.cli").main()
     options = vars(parser().parse_args())
     with plain_errors():
         options.pop("run")(**options)

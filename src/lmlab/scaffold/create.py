@@ -1,8 +1,6 @@
 """Making a new, self-contained lab."""
 
-import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +11,9 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import refuse_existing
+from lmlab.core.files import refuse_existing, write_text
 from lmlab.corpus.listing import list_files
+from lmlab.scaffold.git import ensure_author, git, run
 from lmlab.scaffold.overlay import write_params
 from lmlab.scaffold.texts import add_texts
 
@@ -39,12 +38,21 @@ README = """# A lab made by lmlab
 
 `make` installs what is needed and runs the pipeline; the report is then `reports/README.md`.
 All settings are in `params.yaml`. The stages run the copy of the source in `src/`, so edit it.
+`make verify` fails if the results are stale or a claim does not hold, as does the GitHub workflow.
 """
+FIRST_COMMIT = "Start a lab"
+WRITTEN = {
+    "README.md": README,
+    "text/.gitkeep": "",
+    # All that `dvc init` makes, which sends its analytics before any config can say no.
+    ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
+    ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
+}
 
 
-def _copy_template(lab: Path) -> None:
+def copy_template(lab: Path) -> None:
     template = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
-    litter = shutil.ignore_patterns("__pycache__", "template")
+    litter = shutil.ignore_patterns("__pycache__", "template", ".*", "*~")
     shutil.copytree(PACKAGE, lab / "src/lmlab", ignore=litter)
     shutil.copytree(template / "stages", lab / "stages", ignore=litter)
     for name in FILES:
@@ -55,35 +63,20 @@ def _copy_template(lab: Path) -> None:
         for name in ("params.yaml", "claims.yaml"):
             shutil.copy(lab / name, originals)
     shutil.copytree(originals, lab, dirs_exist_ok=True)
-    (lab / "README.md").write_text(README)
-    (lab / "text").mkdir()
-    (lab / "text/.gitkeep").touch()
-
-
-def _run(folder: Path, *command: str) -> None:
-    # Git's variables would aim these commands at the repository that they were started from.
-    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    env = {key: value for key, value in os.environ.items() if key not in local}
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise LabError(f"`{' '.join(command)}` failed: {' '.join(done.stderr.split())}")
+    workflow = (PACKAGE / "scaffold/workflow.yml").read_text(encoding="utf-8")
+    for name, text in (WRITTEN | {".github/workflows/claims.yml": workflow}).items():
+        write_text(lab / name, text)
 
 
 def _commit(folder: Path) -> None:
-    _run(folder, "git", "init", "--initial-branch=main")
-    _run(folder, sys.executable, "-m", "dvc", "init")
-    _run(folder, sys.executable, "-m", "dvc", "config", "core.analytics", "false")
-    for key, default in (("user.name", "lmlab"), ("user.email", "lmlab@localhost")):
-        try:
-            _run(folder, "git", "config", key)
-        except LabError:  # neither this commit nor `dvc exp run` works without one
-            _run(folder, "git", "config", key, default)
+    git(folder, "init", "--initial-branch=main")
+    ensure_author(folder)
     if sum(file.stat().st_size for file in list_files(folder / "text")) > MOST_IN_GIT:
-        _run(folder, sys.executable, "-m", "dvc", "add", "text")
+        run(folder, sys.executable, "-m", "dvc", "add", "text")
     else:
-        _run(folder, "git", "add", "--force", "text")  # whatever the user's git ignores
-    _run(folder, "git", "add", "--all")
-    _run(folder, "git", "commit", "--message=Start a lab")
+        git(folder, "add", "--force", "text")  # whatever the user's git ignores
+    git(folder, "add", "--all")
+    git(folder, "commit", f"--message={FIRST_COMMIT}")
 
 
 def init(
@@ -103,7 +96,7 @@ def init(
     nearest = next(each for each in (folder, *folder.resolve().parents) if each.is_dir())
     with TemporaryDirectory(prefix=".", dir=nearest.resolve()) as scratch:
         lab = Path(scratch)
-        _copy_template(lab)
+        copy_template(lab)
         if (claims := PROFILES / "claims" / f"{profile}.yaml").exists():
             shutil.copyfile(claims, lab / "claims.yaml")
         changes = [YAML().load(PROFILES / f"{profile}.yaml")] if profile != "default" else []

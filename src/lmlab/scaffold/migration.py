@@ -40,7 +40,7 @@ def _rewrite_claims(claims: Json, rewrite: Callable[[list[str]], list[str]]) -> 
         if claim.get("metric"):
             claim["metric"] = path(claim["metric"])
         if claim.get("ascending"):
-            claim["ascending"][:] = map(path, claim["ascending"])
+            claim["ascending"][:] = [path(each) for each in claim["ascending"]]
 
 
 def _mentioned(tree: Any) -> set[str]:
