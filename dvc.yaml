@@ -16,33 +16,42 @@ stages:
     params: [params.yaml: ]
     deps: [stages/validate.py, src/lmlab/check_params.py]
 
+  # The pins of the libraries that can change a result. Other pins rerun nothing further.
+  pins:
+    cmd: python -m stages.pins
+    deps: [constraints.txt, stages/pins.py, src/lmlab/core]
+    outs:
+      - reports/pins: {cache: false}
+      - reports/records/pins.json: {cache: false}
+
   corpus:
     cmd: python -m stages.corpus
     params: [corpus]
     deps: ["${corpus.path}", stages/corpus.py, src/lmlab/core, src/lmlab/corpus]
-    outs: [data/raw]
+    outs: [data/raw, data/records/corpus.json]
 
   split:
     cmd: python -m stages.split
     params: [split]
     deps: [data/raw, stages/split.py, src/lmlab/core, src/lmlab/corpus]
-    outs: [data/splits]
+    outs: [data/splits, data/records/split.json]
 
   tokenize:
     foreach: ${tokenizers}
     do:
       cmd: python -m stages.tokenize ${key}
       params: ["tokenizers.${key}"]
-      deps: [data/splits, stages/tokenize.py, src/lmlab/core, src/lmlab/tokenizers]
-      outs: ["data/tokenizers/${key}"]
+      deps: [data/splits, reports/pins/models.txt, stages/tokenize.py, src/lmlab/core,
+        src/lmlab/tokenizers]
+      outs: ["data/tokenizers/${key}", "data/records/tokenize-${key}.json"]
 
   count:
     foreach: ${ngrams}
     do:
       cmd: python -m stages.count ${key}
       params: ["ngrams.${key}"]
-      deps: ["data/tokenizers/${item.tokenizer}", stages/count.py, src/lmlab/core,
-        src/lmlab/tokenizers, src/lmlab/ngram]
+      deps: ["data/tokenizers/${item.tokenizer}", reports/pins/models.txt, stages/count.py,
+        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram]
       outs: ["data/models/${key}"]
 
   train:
@@ -50,8 +59,8 @@ stages:
     do:
       cmd: python -m stages.train ${key}
       params: ["networks.${key}", "recipes.${item.recipe}", runtime]
-      deps: ["data/tokenizers/${item.tokenizer}", stages/train.py, src/lmlab/core,
-        src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training]
+      deps: ["data/tokenizers/${item.tokenizer}", reports/pins/models.txt, stages/train.py,
+        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training]
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
         - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}
@@ -62,8 +71,9 @@ stages:
       cmd: python -m stages.mix ${key}
       params: ["mixtures.${key}", runtime]
       deps: ["data/models/${item.members[0]}", "data/models/${item.members[1]}", data/splits,
-        stages/mix.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/mixtures, src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring]
+        reports/pins/models.txt, stages/mix.py, src/lmlab/core, src/lmlab/tokenizers,
+        src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures, src/lmlab/inference,
+        src/lmlab/rope_scaling.py, src/lmlab/scoring]
       outs: ["data/models/${key}"]
 
   score:
@@ -71,8 +81,8 @@ stages:
     do:
       cmd: python -m stages.score ${item}
       params: [runtime]
-      deps: ["data/models/${item}", data/splits, stages/score.py, src/lmlab/core,
-        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
+      deps: ["data/models/${item}", data/splits, reports/pins/models.txt, stages/score.py,
+        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
         src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring]
       outs: ["data/scores/${item}"]
       metrics:
@@ -85,8 +95,8 @@ stages:
       vars: [kind: position]
       cmd: python -m stages.study ${kind} ${key}
       params: ["studies.${kind}.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, stages/study.py, src/lmlab/core,
-        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
+      deps: ["data/models/${key}", data/splits, reports/pins/models.txt, stages/study.py,
+        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
         src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring,
         src/lmlab/studies/subject.py, "src/lmlab/studies/${kind}/measure.py"]
       outs: ["data/studies/${kind}/${key}"]
@@ -113,8 +123,8 @@ stages:
     do:
       <<: *study
       vars: [kind: extension]
-      deps: ["data/models/${key}", data/splits, stages/study.py, src/lmlab/core,
-        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
+      deps: ["data/models/${key}", data/splits, reports/pins/models.txt, stages/study.py,
+        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
         src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring, src/lmlab/training,
         src/lmlab/analysis/intervals.py, src/lmlab/studies/subject.py,
         src/lmlab/studies/extension/measure.py]
@@ -124,9 +134,9 @@ stages:
     do:
       <<: *study
       vars: [kind: decoding]
-      deps: ["data/models/${key}", "data/training/${key}", data/splits, stages/study.py,
-        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
-        src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/sampling,
+      deps: ["data/models/${key}", "data/training/${key}", data/splits, reports/pins/models.txt,
+        stages/study.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
+        src/lmlab/mixtures, src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/sampling,
         src/lmlab/analysis/words.py, src/lmlab/studies/subject.py,
         src/lmlab/studies/decoding/measure.py]
 
@@ -135,49 +145,54 @@ stages:
     do:
       <<: *study
       vars: [kind: vocabulary]
-      deps: [data/splits, stages/study.py, src/lmlab/core, src/lmlab/tokenizers,
-        src/lmlab/studies/vocabulary/measure.py]
+      deps: [data/splits, reports/pins/models.txt, stages/study.py, src/lmlab/core,
+        src/lmlab/tokenizers, src/lmlab/studies/vocabulary/measure.py]
 
   orders:
     foreach: ${studies.orders}
     do:
       <<: *study
       vars: [kind: orders]
-      deps: ["data/tokenizers/${key}", stages/study.py, src/lmlab/core, src/lmlab/tokenizers,
-        src/lmlab/ngram, src/lmlab/scoring, src/lmlab/studies/orders/measure.py]
+      deps: ["data/tokenizers/${key}", reports/pins/models.txt, stages/study.py, src/lmlab/core,
+        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/scoring,
+        src/lmlab/studies/orders/measure.py]
 
   collapse:
     foreach: ${studies.collapse}
     do:
       <<: *study
       vars: [kind: collapse]
-      deps: [stages/study.py, src/lmlab/core, src/lmlab/nets, src/lmlab/training/optimizers.py,
-        src/lmlab/studies/collapse/measure.py]
+      deps: [reports/pins/models.txt, stages/study.py, src/lmlab/core, src/lmlab/nets,
+        src/lmlab/training/optimizers.py, src/lmlab/studies/collapse/measure.py]
 
   angles:
     foreach: ${studies.angles}
     do:
       <<: *study
       vars: [kind: angles]
-      deps: [stages/study.py, src/lmlab/core, src/lmlab/nets, src/lmlab/rope_scaling.py,
-        src/lmlab/studies/angles/measure.py]
+      deps: [reports/pins/models.txt, stages/study.py, src/lmlab/core, src/lmlab/nets,
+        src/lmlab/rope_scaling.py, src/lmlab/studies/angles/measure.py]
 
   results:
     cmd: python -m stages.results
     params: [params.yaml: ]
-    deps: [data, stages/results.py, src/lmlab/core, src/lmlab/tokenizers/chunks.py,
-      src/lmlab/scoring/accuracy.py, src/lmlab/analysis, src/lmlab/comparisons, src/lmlab/results]
+    deps: [data, reports/pins/analysis.txt, stages/results.py, src/lmlab/core,
+      src/lmlab/tokenizers/chunks.py, src/lmlab/scoring/accuracy.py, src/lmlab/analysis,
+      src/lmlab/comparisons, src/lmlab/results]
     metrics:
       - reports/metrics.json: {cache: false}
     outs:
       - reports/results.json: {cache: false}
+      - reports/records/results.json: {cache: false}
 
   report:
     cmd: python -m stages.report
-    deps: [reports/metrics.json, reports/results.json, claims.yaml, stages/report.py,
-      src/lmlab/core, src/lmlab/tokenizers/chunks.py, src/lmlab/analysis, src/lmlab/plotting.py,
-      src/lmlab/studies, src/lmlab/comparisons, src/lmlab/results, src/lmlab/reporting]
+    deps: [reports/metrics.json, reports/results.json, claims.yaml, reports/pins/analysis.txt,
+      stages/report.py, src/lmlab/core, src/lmlab/tokenizers/chunks.py, src/lmlab/analysis,
+      src/lmlab/plotting.py, src/lmlab/studies, src/lmlab/comparisons, src/lmlab/results,
+      src/lmlab/reporting]
     outs:
       - reports/README.md: {cache: false}
+      - reports/records/report.json: {cache: false}
     plots:
       - reports/figures: {cache: false}

@@ -6,17 +6,19 @@ from tempfile import TemporaryDirectory
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import atomic_folder, write_json
-from lmlab.core.folders import RAW
+from lmlab.core.folders import RAW, RECORDS
 from lmlab.core.params import Params
 from lmlab.corpus.documents import CorpusConfig, pack
 from lmlab.corpus.download import fetch
 from lmlab.corpus.listing import list_files
-from lmlab.process.stage import run, watching
+from lmlab.process.inputs import INPUTS
+from lmlab.process.stage import run
 
 
-def main(params: Params) -> None:
+def main(params: Params) -> Path:
     config: CorpusConfig = params.get("corpus", CorpusConfig)
-    with atomic_folder(RAW) as out, watching(lambda: list_files(Path(config.path))):
+    INPUTS.add(Path(config.path))
+    with atomic_folder(RAW) as out:
         files = list_files(Path(config.path))
         if files and config.url:
             raise LabError(f"{config.path} holds text and corpus.url is set; set it to null")
@@ -29,6 +31,7 @@ def main(params: Params) -> None:
         settings = config.model_dump(exclude={"path", "url", "encoding"})
         about["made_from"] = {"corpus": settings | {"sha256": about["sha256"]}}
         write_json(out / "summary.json", about)
+    return RECORDS / "corpus.json"
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Interpolate two models, with weights fitted on text that neither was trained on."""
 
+from pathlib import Path
+
 import numpy as np
 
 from lmlab.core.files import stored_blocks
-from lmlab.core.folders import MODELS, TRAIN
+from lmlab.core.folders import MODELS, RECORD, TRAIN
 from lmlab.core.params import Params, Runtime
 from lmlab.core.stored import Stored, write_seeds
 from lmlab.inference.loading import build
@@ -23,10 +25,11 @@ def mix(name: str, stored: list[Stored], config: MixtureConfig, runtime: Runtime
     return combine(stored, fit_weights(np.stack(bits)), config.model_dump() | shared)
 
 
-def main(params: Params, name: str) -> None:
+def main(params: Params, name: str) -> Path:
     config, runtime = params.get(f"mixtures.{name}", MixtureConfig), params.get("runtime", Runtime)
     pairs = paired_seeds([MODELS / member for member in config.members])
     write_seeds([mix(name, pair, config, runtime) for pair in pairs], MODELS / name)
+    return MODELS / name / RECORD
 
 
 if __name__ == "__main__":

@@ -1,17 +1,20 @@
 """Gather and analyse what the other stages measured."""
 
+from pathlib import Path
+
 from lmlab.core.files import write_json
-from lmlab.core.folders import METRICS, RESULTS
+from lmlab.core.folders import METRICS, REPORTED_RECORDS, RESULTS
 from lmlab.core.params import Params
 from lmlab.process.stage import run
 from lmlab.results.gather import gather, headline
 
 
-def main(params: Params) -> None:
+def main(params: Params) -> Path:
     results = gather(params)
     write_json(RESULTS, results)
     write_json(METRICS, headline(results))
+    return REPORTED_RECORDS / "results.json"
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, fan_in=True)

@@ -1,16 +1,17 @@
 """Score each seed of one model on the validation text, with sliding and with disjoint windows."""
 
 from functools import partial
+from pathlib import Path
 
 from lmlab.core.files import atomic_folder, write_json
-from lmlab.core.folders import MODEL_METRICS, MODELS, SCORES
+from lmlab.core.folders import MODEL_METRICS, MODELS, RECORD, SCORES
 from lmlab.core.params import Params, Runtime
 from lmlab.inference.loading import build
 from lmlab.process.stage import run
 from lmlab.scoring.summary import headline, score_seeds
 
 
-def main(params: Params, name: str) -> None:
+def main(params: Params, name: str) -> Path:
     load = partial(build, runtime=params.get("runtime", Runtime))
     with atomic_folder(SCORES / name) as folder:
         summary = score_seeds(MODELS / name, load, folder)
@@ -18,6 +19,7 @@ def main(params: Params, name: str) -> None:
     write_json(MODEL_METRICS / f"{name}.json", headline(summary))
     bpc, windows = summary["bpc"], summary["bpc_windows"]
     print(f"{name}: {bpc:.4f} bits a character ({windows:.4f} in disjoint windows)")
+    return SCORES / name / RECORD
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
 """Cut the corpus into a training part and a validation part."""
 
+from pathlib import Path
+
 from lmlab.core.files import atomic_folder, read_json, stored_blocks, write_json, write_text
-from lmlab.core.folders import RAW, SPLITS, TRAIN, VALID
+from lmlab.core.folders import RAW, RECORDS, SPLITS, TRAIN, VALID
 from lmlab.core.params import Params
 from lmlab.corpus.split import LONG_RUN, SplitConfig, overlap, split
 from lmlab.process.stage import run
 
 
-def main(params: Params) -> None:
+def main(params: Params) -> Path:
     raw = read_json(RAW / "summary.json")
     config = params.get("split", SplitConfig)
     cut = config.cut(raw["characters"])
@@ -24,6 +26,7 @@ def main(params: Params) -> None:
             "made_from": raw["made_from"] | {"split": config.model_dump()},
         }
         write_json(folder / "summary.json", raw | summary)
+    return RECORDS / "split.json"
 
 
 if __name__ == "__main__":

@@ -1,16 +1,17 @@
 """Run one entry of one study."""
 
 from importlib import import_module
+from pathlib import Path
 
 from lmlab.core.errors import TextTooShort
 from lmlab.core.files import atomic_folder, write_json
-from lmlab.core.folders import STUDIES
+from lmlab.core.folders import RECORD, STUDIES
 from lmlab.core.params import Params, Runtime
 from lmlab.core.study import StudyEntry
 from lmlab.process.stage import run
 
 
-def main(params: Params, kind: str, name: str) -> None:
+def main(params: Params, kind: str, name: str) -> Path:
     study = import_module(f"lmlab.studies.{kind}.measure")
     settings = params.get(f"studies.{kind}.{name}", study.Settings)
     with atomic_folder(STUDIES / kind / name) as folder:
@@ -20,6 +21,7 @@ def main(params: Params, kind: str, name: str) -> None:
         except TextTooShort as reason:
             result = {"skipped": str(reason)}
         write_json(folder / "summary.json", result)
+    return STUDIES / kind / name / RECORD
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Build one tokenizer and encode both parts of the corpus."""
 
+from pathlib import Path
+
 from lmlab.core.files import atomic_folder, read_json, stored_blocks, write_json
-from lmlab.core.folders import SPLITS, TEST, TOKENIZERS, TRAIN
+from lmlab.core.folders import RECORDS, SPLITS, TEST, TOKENIZERS, TRAIN
 from lmlab.core.params import Params
 from lmlab.core.protocol import END_OF_TEXT
 from lmlab.process.stage import run
@@ -9,7 +11,7 @@ from lmlab.tokenizers.building import TokenizerConfig
 from lmlab.tokenizers.tokens import encode, write_tokens
 
 
-def main(params: Params, name: str) -> None:
+def main(params: Params, name: str) -> Path:
     alphabet = "".join(stored_blocks(SPLITS / "alphabet.txt"))
     config = params.get(f"tokenizers.{name}", TokenizerConfig)
     tokenizer = config.build(TRAIN, alphabet)
@@ -23,6 +25,7 @@ def main(params: Params, name: str) -> None:
             with (folder / f"{part}.bin").open("wb") as file:
                 write_tokens(file, tokenizer, primer, stored_blocks(SPLITS / f"{part}.txt"))
     print(f"{name}: {len(tokenizer.pieces):,} tokens")
+    return RECORDS / f"tokenize-{name}.json"
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lmlab.core.files import Json, atomic_folder, write_json, write_text
-from lmlab.core.folders import CURVES, MODELS, TRAINING, seed_folder
+from lmlab.core.folders import CURVES, MODELS, RECORD, TRAINING, seed_folder
 from lmlab.core.params import Params, Runtime
 from lmlab.core.stored import write_seeds
 from lmlab.nets.device import prepare
@@ -24,7 +24,7 @@ def write_record(fitted: Fitted, folder: Path) -> None:
         snapshot.write(folder / f"step-{step}")
 
 
-def main(params: Params, name: str) -> None:
+def main(params: Params, name: str) -> Path | None:
     def write_curve(curve: list[Json]) -> None:
         write_text(CURVES / f"{name}.csv", curve_csv(curve))
 
@@ -34,7 +34,7 @@ def main(params: Params, name: str) -> None:
     with ranks.joined(device):
         seeds = list(fit_seeds(name, entry, Dataset.open(config.tokenizer), runtime, write_curve))
         if ranks.rank() > 0:
-            return
+            return None
 
     refuse_edits(params)
     write_seeds([fitted.model for fitted in seeds], MODELS / name)
@@ -45,6 +45,7 @@ def main(params: Params, name: str) -> None:
     write_curve(first.record["curve"])
     discard(f"train@{name}")
     print(f"{name}: {first.record['steps']:,} steps, {first.seconds:.2f} s in training steps")
+    return MODELS / name / RECORD
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ import tiny
 from lmlab import api, cli
 
 LMLAB = [sys.executable, "-m", "lmlab.cli"]
-COMMANDS = ["init", "repro", "check", "status", "sample", "score", "compare", "size", "export"]
+COMMANDS = ["init", "upgrade", "repro", "check", "status"]
+COMMANDS += ["sample", "score", "compare", "size", "export"]
 
 
 @pytest.fixture
@@ -77,7 +78,7 @@ def replace(path, old, new):
     [
         (None, "sample ghost", "ghost is neither"),
         (lambda: Path("params.yaml").write_text("models: [a, b]"), "sample c", "known: a, b"),
-        (lambda: Path("params.yaml").write_text("models: [a]"), "sample a", "dvc repro score@a"),
+        (lambda: Path("params.yaml").write_text("models: [a]"), "sample a", "lmlab repro a"),
         (lambda: cut("net/model.safetensors"), "sample net", "model.safetensors is damaged"),
         (lambda: cut("net/config.json"), "sample net", "config.json is damaged"),
         (Path("net/tokenizer.json").unlink, "sample net", "tokenizer.json"),
@@ -107,7 +108,7 @@ def replace(path, old, new):
         (None, "compare net kn", "--text"),
         (None, "size --layers 2", "width is missing"),
         (None, "size --budget 0", "budget"),
-        (None, "check", "run `dvc repro`"),
+        (None, "check", "run `lmlab repro`"),
         (None, "init net", "already exists"),
         (None, "init new --text text", "the minimum is 5,000"),
         (None, "init new --text ghost", "ghost does not exist"),

@@ -23,3 +23,16 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def lab(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def counted_once(tmp_path_factory):
+    folder = labs.create(tmp_path_factory.mktemp("labs") / "lab", ["kn6"])
+    labs.run(folder, "lmlab repro -j 1 && git add --all && git commit --quiet --message Results")
+    return folder
+
+
+@pytest.fixture
+def counted(counted_once, tmp_path):
+    """A lab of one count model, which runs in no time."""
+    return shutil.copytree(counted_once, tmp_path / "counted")

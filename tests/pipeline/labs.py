@@ -94,3 +94,10 @@ def stale(folder):
 def contents(folder, *parts):
     files = (file for part in parts for file in (folder / part).rglob("*") if file.is_file())
     return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
+def lend_environment(folder):
+    """So that `make` installs nothing."""
+    (folder / ".venv").mkdir()
+    (folder / ".venv/bin").symlink_to(Path(sys.executable).parent)
+    (folder / ".venv/installed").touch()

@@ -1,6 +1,7 @@
 """What DVC reruns, and what it does not."""
 
 import json
+from pathlib import Path
 
 import labs
 import pytest
@@ -13,6 +14,20 @@ ALWAYS = {"validate", "results", "report"}
 
 def test_a_second_run_does_nothing(lab):
     assert not labs.ran(labs.run(lab, "dvc repro && lmlab status && lmlab check"))
+
+
+def test_a_stage_reads_only_what_it_declares(finished):
+    for name, stage in labs.read_yaml(finished / "dvc.lock")["stages"].items():
+        outs = [finished / out["path"] for out in stage.get("outs", [])]
+        paths = [out if out.parent.name == "records" else out / "record.json" for out in outs]
+        records = [json.loads(path.read_text()) for path in paths if path.exists()]
+        assert len(records) == (name != "validate"), name
+        for record in records:
+            deps = [dep["path"] for dep in stage["deps"]]
+            for file in record["code"] | record["inputs"]:
+                assert any(map(Path(file).is_relative_to, deps)), (name, file)
+            if name != "results":  # which depends on the whole file
+                assert record["params"] == stage.get("params", {}).get("params.yaml", {}), name
 
 
 def test_a_forced_run_gives_the_same_bytes_whatever_the_thread_variable_says(lab, finished):
@@ -73,7 +88,10 @@ def test_a_model_keeps_its_own_tokenizer(lab):
     before = labs.run(lab, "lmlab sample fast --max-tokens 30")
     labs.set_params(lab, tokenizers={"bpe1024": {"vocab_size": 300}})
     labs.run(lab, "dvc repro --quiet tokenize@bpe1024")
-    assert labs.run(lab, "lmlab sample fast --max-tokens 30") == before
+    assert labs.run(lab, "lmlab sample data/models/fast --max-tokens 30") == before
+    assert "train@fast is stale" in labs.run(lab, "lmlab sample fast", fails=True)
+    labs.set_params(lab, tokenizers={"bpe1024": {"vocab_size": 310}})
+    assert "tokenize@bpe1024 is stale" in labs.run(lab, "lmlab size fast", fails=True)
 
 
 def test_a_clone_verifies_without_data_and_pulls_every_result(lab, tmp_path):

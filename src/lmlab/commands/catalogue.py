@@ -5,6 +5,7 @@ from pathlib import Path
 from lmlab.core.errors import LabError
 from lmlab.core.folders import MODELS
 from lmlab.core.params import Params, Runtime
+from lmlab.core.stored import Stored
 
 PARAMS = Path("params.yaml")
 
@@ -23,10 +24,26 @@ def unknown(model: str) -> LabError:
     return LabError(f"{model} is neither a model folder nor a known model (known: {known})")
 
 
+def refuse_stale(output: Path, target: str, otherwise: str = "") -> None:
+    """A name stands for what params.yaml now says, so an older output must not answer for it."""
+    if Path("dvc.yaml").exists():
+        from lmlab.pipeline import status  # DVC is slow to import
+
+        status.refuse_stale(output, target, otherwise)
+
+
+def read_model(model: str | Path) -> tuple[Stored, Path]:
+    """By a folder, as it is; by a name, only if it is up to date."""
+    stored = Stored.read(folder := model_folder(model))
+    if model in known_models():
+        refuse_stale(folder, str(model), f", or name the folder {folder.as_posix()}")
+    return stored, folder
+
+
 def model_folder(model: str | Path) -> Path:
     if model in known_models():
         if not (MODELS / model).is_dir():
-            raise LabError(f"{model} has not been built; run `dvc repro score@{model}`")
+            raise LabError(f"{model} has not been built; run `lmlab repro {model}`")
         return MODELS / model
     if not Path(model).is_dir():
         raise unknown(str(model))

@@ -20,7 +20,7 @@ def check(partial: bool = False) -> list[Verdict]:
 
     params, current = Params(), current_outputs()
     if SPLITS not in current:
-        raise LabError("no stage's results are up to date; run `dvc repro`")
+        raise LabError("no stage's results are up to date; run `lmlab repro`")
     results = dict(gather(params, only=current))
 
     def has_run(path: str) -> bool:
@@ -30,6 +30,6 @@ def check(partial: bool = False) -> list[Verdict]:
         return lookup(results, ".".join(keys[: STAGE_KEYS.get(keys[0], 2)])) is not None
 
     verdicts = [v for v in claims.check(results) if all(map(has_run, v.claim.paths))]
-    if not verdicts:
-        raise LabError("no claim is about a stage that is up to date")
+    if all(verdict.outcome == "not applicable" for verdict in verdicts):
+        raise LabError("nothing was checked: no claim is about this text and an up-to-date stage")
     return verdicts

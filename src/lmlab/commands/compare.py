@@ -22,19 +22,9 @@ FEWEST_CHARACTERS, MOST_BYTES = 200, 50_000_000
 def _reader(revision: str) -> Reader:
     if not revision:
         return Path.read_bytes
-    from dvc.api import DVCFileSystem  # slow to import
-    from dvc.exceptions import DvcException
-    from dvc_data.index import DataIndexDirError
+    from lmlab.pipeline.engine import revision_reader  # DVC is slow to import
 
-    def read(path: Path) -> bytes:
-        try:
-            return DVCFileSystem(".", rev=revision).read_bytes(f"/{path.as_posix()}")
-        except DataIndexDirError as error:  # it is in dvc.lock, and not in the cache
-            raise FileNotFoundError from error
-        except DvcException as error:
-            raise LabError(f"cannot read {revision}: {error}") from None
-
-    return read
+    return revision_reader(revision)
 
 
 def _from_pipeline(spec: str) -> Side:
@@ -43,16 +33,18 @@ def _from_pipeline(spec: str) -> Side:
         if Path(spec).is_dir():
             raise LabError(f"{spec} is a folder, which has no scores; give a --text to score")
         raise catalogue.unknown(name)
+    if not revision and (SCORES / name).exists():
+        catalogue.refuse_stale(SCORES / name, name)
     read = _reader(revision)
     try:
         return Side.scored(name, json.loads(read(SCORES / name / "summary.json")), read)
     except FileNotFoundError:
-        step = "`dvc fetch` for it, if it had them" if revision else f"`dvc repro score@{name}`"
+        step = "`dvc fetch` for it, if it had them" if revision else f"`lmlab repro {name}`"
         raise LabError(f"there are no scores of {spec}; run {step}") from None
 
 
 def _on_text(model: str, text: str) -> Side:
-    seeds = [load(folder) for folder in seed_folders(catalogue.model_folder(model))]
+    seeds = [load(model), *map(load, seed_folders(catalogue.model_folder(model))[1:])]
     return Side.of(seeds[0].config, (join(seed.rows([text])) for seed in seeds), len(text))
 
 

@@ -16,6 +16,7 @@ from lmlab.core.stored import Stored
 from lmlab.corpus.documents import read_text
 from lmlab.export.arpa import write_arpa
 from lmlab.export.page import shaded
+from lmlab.export.replacing import is_page, is_table, refuse_foreign
 from lmlab.inference.loading import build, extended
 from lmlab.ngram.model import NgramModel
 from lmlab.process.threads import spin_briefly
@@ -74,8 +75,11 @@ class Model:
         paths = [Path(path).resolve() for path in (file, tokens, html) if path]
         if len(set(paths)) < len(paths):
             raise LabError("the text, the table and the page must be different files")
-        if folders := [path for path in paths if path.is_dir()]:
-            raise LabError(f"{folders[0]} is a folder")
+        if Path(file).is_dir():
+            raise LabError(f"{file} is a folder")
+        for out, is_ours in ((tokens, is_table), (html, is_page)):
+            if out:
+                refuse_foreign(Path(out), is_ours)
         text = self._primed(read_text(Path(file), encoding))
         predictions = sliding(self.raw, text)
         if html:
@@ -120,10 +124,9 @@ def load(model: File, extend: Json | None = None) -> Model:
     `extend` lengthens a RoPE model's context: `{"method": "yarn", "factor": 4}`.
     """
     spin_briefly()
-    folder = catalogue.model_folder(model)
-    stored = extended(Stored.read(folder), extend)
+    stored, folder = catalogue.read_model(model)
     try:
-        return Model(stored, catalogue.runtime(), folder.resolve().name)
+        return Model(extended(stored, extend), catalogue.runtime(), folder.resolve().name)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         reason = " ".join(f"{error!r}".split())[:200]
         raise LabError(f"the files of {folder} do not make a model: {reason}") from error

@@ -57,6 +57,7 @@ def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, 
     train, net = config.train, config.net
     length = train.length or net.context
     if (TOKENIZERS / config.tokenizer).exists():
+        catalogue.refuse_stale(TOKENIZERS / config.tokenizer, f"tokenize@{config.tokenizer}")
         data = Dataset.open(config.tokenizer)
         text = min(
             len(TrainingTokens(data.train, train.hold_out)), train.max_tokens or len(data.train)
@@ -65,7 +66,7 @@ def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, 
         tokens = train.step_count(text, length) * train.batch * length
         return net, costing.vocab or len(data.tokenizer.pieces), tokens, length
     if not costing.vocab or (train.passes and not costing.tokens):
-        build = f"dvc repro tokenize@{config.tokenizer}"
+        build = f"lmlab repro tokenize@{config.tokenizer}"
         raise LabError(f"its size depends on the text: run `{build}`, or give --vocab and --tokens")
     return net, costing.vocab, (train.steps or 0) * train.batch * length, length
 

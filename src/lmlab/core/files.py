@@ -1,6 +1,7 @@
 """The pipeline's own files. A write leaves the whole output or none of it."""
 
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from lmlab.core.errors import LabError
 
 Json = dict[str, Any]
 BLOCK = 1 << 20  # characters
+MOST_JSON_BYTES = 256 << 20
 
 
 def remove(path: Path) -> None:
@@ -57,10 +59,20 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
+def regular(path: Path, most_bytes: float = math.inf) -> Path:
+    """`path`, unless reading it would never end or would fill the memory."""
+    size = path.stat().st_size
+    if not path.is_file():
+        raise LabError(f"{path} is not a regular file")
+    if size > most_bytes:
+        raise LabError(f"{path} is past the limit of {most_bytes:,} bytes")
+    return path
+
+
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
+        return json.loads(regular(path, MOST_JSON_BYTES).read_bytes())
+    except (ValueError, RecursionError) as error:
         raise LabError(f"{path} is damaged: {error}") from None
 
 

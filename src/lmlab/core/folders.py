@@ -11,6 +11,8 @@ TRAINING = Path("data/training")
 SCORES = Path("data/scores")
 STUDIES = Path("data/studies")
 METRICS, RESULTS = Path("reports/metrics.json"), Path("reports/results.json")
+# A stage's record lies in its output. If that would rerun all that follows, it lies apart.
+RECORD, RECORDS, REPORTED_RECORDS = "record.json", Path("data/records"), Path("reports/records")
 CURVES, MODEL_METRICS = Path("reports/curves"), Path("reports/scores")
 
 

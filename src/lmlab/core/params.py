@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
+from lmlab.core.files import Json, regular
 
 MODEL_BLOCKS = ("ngrams", "networks", "mixtures")
+MOST_YAML_BYTES, MOST_VALUES, MOST_DEPTH = 16 << 20, 1_000_000, 50
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -61,10 +63,33 @@ def _describe(fault: Any, value: Any, where: str) -> str:
     return ": ".join(filter(None, [name, fault["msg"].removeprefix("Value error, ") + got]))
 
 
+def _refuse_oversized(text: bytes, path: Path) -> None:
+    """Count the values with each alias written out: ten lines of nested ones make a billion."""
+    count = 0
+    anchored: dict[str, int] = {}  # how many values each anchor stands for
+    opened: list[tuple[str, int]] = []  # the anchor of each open collection, and the count before
+    for event in YAML(typ="safe").parse(text):
+        if isinstance(event, AliasEvent):
+            inside = any(anchor == event.anchor for anchor, _ in opened)
+            count += MOST_VALUES if inside else anchored.get(event.anchor, 1)
+        elif isinstance(event, CollectionEndEvent):
+            anchor, before = opened.pop()
+            anchored[anchor] = count - before
+        else:
+            if isinstance(event, CollectionStartEvent):
+                opened.append((event.anchor, count))
+            count += 1
+        if count > MOST_VALUES or len(opened) > MOST_DEPTH:
+            limit = f"{MOST_VALUES:,} values, aliases written out, or {MOST_DEPTH} levels"
+            raise LabError(f"{path} is past the limit of {limit}")
+
+
 def read_yaml(path: Path) -> Any:
+    text = regular(path, MOST_YAML_BYTES).read_bytes()
     try:
-        return YAML(typ="safe").load(path)
-    except YAMLError as error:
+        _refuse_oversized(text, path)
+        return YAML(typ="safe").load(text)
+    except (YAMLError, ValueError) as error:
         raise LabError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
 
 

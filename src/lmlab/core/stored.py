@@ -1,5 +1,6 @@
 """What a model folder holds."""
 
+import hashlib
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,12 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, atomic_folder, read_json, write_json
+from lmlab.core.files import Json, atomic_folder, read_json, regular, write_json
 from lmlab.core.folders import seed_folder
 from lmlab.core.params import lookup
 
 FORMAT = 2
+WEIGHTS = "model.safetensors"
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -28,13 +30,14 @@ class Stored:
 
     def write(self, folder: Path) -> None:
         with atomic_folder(folder) as scratch:
-            write_json(scratch / "config.json", {"format": FORMAT} | self.config)
             write_json(scratch / "tokenizer.json", self.tokenizer)
             try:  # not through `bytes`, which would triple the memory of large count tables
-                save_file(self.arrays, scratch / "model.safetensors")
+                save_file(self.arrays, scratch / WEIGHTS)
             except SafetensorError as error:
                 raise LabError(f"cannot write {folder}: {error}") from None
-            shutil.copymode(scratch / "config.json", scratch / "model.safetensors")  # not private
+            shutil.copymode(scratch / "tokenizer.json", scratch / WEIGHTS)  # not private
+            checksum = {"weights_sha256": _sha256(scratch / WEIGHTS)}
+            write_json(scratch / "config.json", {"format": FORMAT} | self.config | checksum)
 
     @classmethod
     def read(cls, folder: Path) -> "Stored":
@@ -44,13 +47,21 @@ class Stored:
             raise LabError(f"{folder} is not an lmlab model: its config.json has no format")
         if version > FORMAT:
             raise LabError(f"{folder} has format {version}; upgrade lmlab, which reads {FORMAT}")
+        weights = regular(folder / WEIGHTS)
+        if version > 1 and config.pop("weights_sha256", None) != _sha256(weights):
+            raise LabError(f"{weights} is damaged: its checksum is not the one in config.json")
         try:
-            arrays = load_file(folder / "model.safetensors")
+            arrays = load_file(weights)
         except SafetensorError as error:
-            raise LabError(f"{folder / 'model.safetensors'} is damaged: {error}") from None
+            raise LabError(f"{weights} is damaged: {error}") from None
         if version == 1:
             _migrate_from_1(config)
         return cls(config, arrays, read_json(folder / "tokenizer.json"))
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _migrate_from_1(config: Json) -> None:

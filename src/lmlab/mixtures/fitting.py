@@ -50,7 +50,7 @@ def fit_weights(bits: Floats) -> list[float]:
 def combine(members: list[Stored], weights: list[float], params: Json) -> Stored:
     """One folder's worth of data that holds the members whole."""
     if members[0].tokenizer != members[1].tokenizer:
-        raise LabError("a member is older than its tokenizer; run `dvc repro`")
+        raise LabError("a member is older than its tokenizer; run `lmlab repro`")
     first = members[0].config
     about = {
         "kind": "mixture",

@@ -5,27 +5,31 @@ is read once, and a stage's steps are apart, so that several stages can be under
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import networkx
+from dvc.api import DVCFileSystem
 from dvc.dependency import ParamsDependency
 from dvc.exceptions import DvcException
 from dvc.lock import LockError
 from dvc.repo import Repo
 from dvc.repo.reproduce import get_active_graph, plan_repro
-from dvc.stage.cache import _can_hash
+from dvc.stage.cache import _can_hash, _get_stage_hash
 from dvc.stage.run import get_executable, prepare_kwargs
 from dvc.stage.serialize import to_lockfile, to_single_stage_lockfile
 from dvc.utils.serialize import dumps_yaml, load_path
 from dvc.utils.strictyaml import YAMLSyntaxError, YAMLValidationError
+from dvc_data.hashfile.hash import hash_file
 from dvc_data.hashfile.hash_info import HashInfo
+from dvc_data.index import DataIndexDirError
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
+from lmlab.core.files import Json, remove
+from lmlab.core.params import Params
 from lmlab.pipeline.lockfile import LOCK, LockFile
 from lmlab.pipeline.repair import BUSY, repair
 
@@ -35,6 +39,7 @@ Stage = Any  # DVC's own; other modules know a stage by its name
 @contextmanager
 def _repo() -> Iterator[Any]:
     logging.getLogger("dvc").setLevel(logging.ERROR)
+    Params()  # DVC itself sets no limit on what it expands
     try:
         with Repo() as repo:
             if Path(repo.root_dir) != Path.cwd().resolve():
@@ -70,6 +75,21 @@ def writing() -> Iterator["Pipeline"]:
         yield pipeline
 
 
+def revision_reader(revision: str) -> Callable[[Path], bytes]:
+    """Reads a file as a git revision or an experiment has it, from git or from the cache."""
+    files = DVCFileSystem(".", rev=revision)
+
+    def read(path: Path) -> bytes:
+        try:
+            return files.read_bytes(f"/{path.as_posix()}")
+        except DataIndexDirError as error:  # it is in dvc.lock, and not in the cache
+            raise FileNotFoundError from error
+        except DvcException as error:
+            raise LabError(f"cannot read {revision}: {error}") from None
+
+    return read
+
+
 class Pipeline:
     def __init__(self, repo: Any) -> None:
         self._repo = repo
@@ -77,10 +97,10 @@ class Pipeline:
         ordered = plan_repro(self._graph)
         self._stages: dict[str, Stage] = {stage.addressing: stage for stage in ordered}
         self.names = list(self._stages)  # in the order in which `dvc repro` runs them
-        self._hashed: dict[str, tuple[Any, Any]] = {}
+        self._outs = {_path(out): out for stage in ordered for out in stage.outs}
         self.followers = cache(self._followers)
-        self._parsed = cache(partial(load_path, fs=repo.fs))
         self.lock = LockFile(self.names)
+        self.look_again()
 
     # The graph
 
@@ -99,12 +119,36 @@ class Pipeline:
     def outputs(self, name: str) -> list[Path]:
         return [_path(out) for out in self._stages[name].outs]
 
+    def inputs(self, name: str) -> list[Path]:
+        return [_path(dep) for dep in self._stages[name].deps]
+
+    def is_frozen(self, name: str) -> bool:
+        return self._stages[name].frozen
+
+    # Hashes and the cache
+
+    def locked_hash(self, path: Path) -> str | None:
+        """Of a stage's output."""
+        return self._outs[path].hash_info.value if path in self._outs else None
+
+    def _md5(self, file: Path) -> str:
+        """DVC reads the file only if its size or its time has changed."""
+        _, hash_info = hash_file(str(file.absolute()), self._repo.fs, "md5", self._repo.state)
+        return str(hash_info.value)
+
+    def is_cached(self, file: Path) -> bool:
+        return self._repo.cache.local.exists(self.md5(file))
+
+    def cache(self, file: Path) -> None:
+        self._repo.cache.local.add(str(file.absolute()), self._repo.fs, self.md5(file))
+
     # What has changed
 
     def look_again(self) -> None:
         """Forget the hashes, as files may have been written since."""
-        self._hashed.clear()
-        self._parsed.cache_clear()
+        self._hashed: dict[str, tuple[Any, Any]] = {}
+        self._parsed = cache(partial(load_path, fs=self._repo.fs))
+        self.md5, self.params = cache(self._md5), cache(Params)
 
     def _now(self, dep: Any) -> tuple[Any, Any]:
         """The size and the hash of a dep as it stands, or the values of its params."""
@@ -148,7 +192,7 @@ class Pipeline:
 
         def excused(dep: Any) -> bool:
             sources = [out for out in made if dep.fs.overlaps(dep.fs_path, out.fs_path)]
-            if not sources or any(out.exists for out in sources):
+            if all(out.exists for out in sources):
                 return False
             same = (out for out in sources if out.fs_path == dep.fs_path)
             return all(out.hash_info == dep.hash_info for out in same)
@@ -201,6 +245,11 @@ class Pipeline:
                 return True
         return False
 
+    def forget(self, name: str) -> None:
+        """Drop what the run cache has under these inputs, as it was made from others."""
+        stage, runs = self._stages[name], self._repo.stage_cache
+        remove(Path(runs._get_cache_dir(_get_stage_hash(stage))))
+
     def commands(self, name: str) -> tuple[str, Json]:
         """A line for the shell, and the options of `Popen` that DVC would run it with."""
         stage = self._stages[name]
@@ -226,6 +275,7 @@ class Pipeline:
         for out in stage.outs:  # a dep on them, or on a folder around them, has changed
             for path in [path for path in self._hashed if out.fs.overlaps(path, out.fs_path)]:
                 del self._hashed[path]
+        self.md5.cache_clear()
         if stage.relpath == "dvc.yaml":
             self.lock.put(stage.name, dumps_yaml({"stages": to_lockfile(stage)}))
         else:

@@ -10,6 +10,7 @@ from lmlab.core.errors import LabError
 from lmlab.core.params import Params, Runtime, lookup
 from lmlab.pipeline.engine import Pipeline, writing
 from lmlab.pipeline.jobs import Job
+from lmlab.pipeline.records import made_from_others, must_run
 
 MOST_JOBS = 8  # by default; each may take a gigabyte
 
@@ -62,7 +63,7 @@ class Schedule:
     def _queue(self) -> None:
         while ready := self.order.get_ready():
             for name in ready:
-                if self.pipeline.changed(name):
+                if must_run(self.pipeline, name):
                     self.waiting.append(name)
                 else:
                     self._done(name)
@@ -78,13 +79,21 @@ class Schedule:
             name = self.waiting.pop(0)
             if not self.pipeline.begin(name):
                 self._done(name, f"verified {name}")
-            elif self.pipeline.restore(name):
+            elif self._restore(name):
                 self.pipeline.commit(name)
                 self._done(name, f"restored {name} from the cache")
             else:
                 print(f"{'':9} started  {name}", flush=True)
                 alone = self.width[name] == self.room
                 self.running.append(Job(name, *self.pipeline.commands(name), alone))
+
+    def _restore(self, name: str) -> bool:
+        if not self.pipeline.restore(name):
+            return False
+        if mistaken := made_from_others(self.pipeline, name):
+            self.pipeline.forget(name)
+            self.pipeline.clear(name)
+        return not mistaken
 
     def _collect(self) -> None:
         ended = [job for job in self.running if job.process.poll() is not None]

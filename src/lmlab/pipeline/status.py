@@ -1,28 +1,21 @@
-"""Whether the committed results still follow from the code and the params."""
+"""Whether results still follow from the code, the params and the text."""
 
 from pathlib import Path
 
-from lmlab.core.files import remove
-from lmlab.core.params import read_yaml
-from lmlab.pipeline.engine import Pipeline, reading, writing
+from lmlab.core.errors import LabError
+from lmlab.pipeline.engine import reading
+from lmlab.pipeline.leftovers import leftovers
 from lmlab.pipeline.lockfile import LOCK
-
-
-def _leftovers(pipeline: Pipeline) -> tuple[list[str], list[Path]]:
-    """The lock entries and the files of stages that no longer exist."""
-    gone = [name for name in pipeline.lock.entries if name not in pipeline.names]
-    outputs = {path for name in pipeline.names for path in pipeline.outputs(name)}
-    lock = read_yaml(LOCK)["stages"] if gone else {}
-    made = {Path(out["path"]) for name in gone for out in lock[name].get("outs", [])}
-    return gone, sorted(path for path in made - outputs if path.exists())
+from lmlab.pipeline.records import is_stale, must_run
 
 
 def problems() -> list[str]:
     """Stale stages, and what removed stages have left behind."""
     with reading() as pipeline:
-        stale = [f"stale: {name}" for name in pipeline.names if pipeline.stale(name)]
-        entries, paths = _leftovers(pipeline)
-    left = [*(f"{name} in {LOCK}" for name in entries), *paths]
+        stale = [f"stale: {name}" for name in pipeline.names if is_stale(pipeline, name)]
+        gone = leftovers(pipeline)
+    paths = sorted(path.as_posix() for outputs in gone.values() for path in outputs)
+    left = [*(f"{name} in {LOCK}" for name in gone), *paths]
     return stale + [f"left behind: {each}" for each in left]
 
 
@@ -31,16 +24,18 @@ def current_outputs() -> set[Path]:
     current: set[str] = set()
     with reading() as pipeline:
         for name in pipeline.names:
-            if current >= pipeline.needs(name) and not pipeline.changed(name):
+            if current >= pipeline.needs(name) and not must_run(pipeline, name):
                 current.add(name)
         return {path for name in current for path in pipeline.outputs(name)}
 
 
-def clean() -> None:
-    """Delete what removed stages have left behind. DVC's cache keeps its copies."""
-    with writing() as pipeline:
-        entries, paths = _leftovers(pipeline)
-        for path in paths:
-            remove(path)
-        if entries:
-            pipeline.lock.drop(entries)
+def refuse_stale(output: Path, target: str, otherwise: str = "") -> None:
+    """Fail unless the stage that makes `output`, and all that it needs, are up to date."""
+    with reading() as pipeline:
+        makers = [name for name in pipeline.names if output in pipeline.outputs(name)]
+        for name in pipeline.leading_to(makers) if makers else []:
+            if is_stale(pipeline, name):
+                raise LabError(
+                    f"{output.name} is out of date, as {name} is stale; "
+                    f"run `lmlab repro {target}`{otherwise}"
+                )

@@ -1,51 +1,56 @@
 """What every stage script does around its own work."""
 
+import hashlib
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from lmlab.core.errors import LabError, plain_errors
+from lmlab.core.files import write_json
 from lmlab.core.params import Params
+from lmlab.process import record
+from lmlab.process.inputs import INPUTS, digest
 
 # `stages` imports this module before a stage's own, so this is the code as the stage imports it.
-_PACKAGE = Path(__file__).resolve().parents[1]
-_FOLDERS = _PACKAGE, _PACKAGE.parents[1] / "stages"
-_SOURCE = {file: file.read_bytes() for folder in _FOLDERS for file in folder.rglob("*.py")}
+_PROCESS = Path(__file__).resolve().parent
+_LAB = _PROCESS.parents[2]
+_FOLDERS = _PROCESS.parent, _LAB / "stages"
+_SOURCE = {file: file.read_bytes() for folder in _FOLDERS for file in folder.rglob("[!.]*.py")}
 
 
 def imported_source() -> dict[Path, bytes]:
-    """The lab's own files that this process has imported."""
+    """The lab's own files that this process has imported, less those that change no result."""
     imported = {vars(module).get("__file__") for module in list(sys.modules.values()) if module}
-    return {file: _SOURCE[file] for file in sorted(_SOURCE) if str(file) in imported}
-
-
-def _refuse(edited: list[str]) -> None:
-    # DVC hashes a stage's inputs after it ends, so it would file this result under the edit.
-    if edited:
-        raise LabError(f"{', '.join(edited)} changed while this stage ran; run it again")
+    files = (file for file in sorted(_SOURCE) if str(file) in imported)
+    return {f: _SOURCE[f] for f in files if f.parent != _PROCESS and f.name != "__init__.py"}
 
 
 def refuse_edits(params: Params) -> None:
+    """DVC hashes a stage's inputs after it ends, so it would file this result under the edit."""
     code = [str(file) for file, source in imported_source().items() if file.read_bytes() != source]
-    _refuse(code + params.edited())
+    if edited := code + params.edited() + INPUTS.edited():
+        raise LabError(f"{', '.join(edited)} changed while this stage ran; run it again")
 
 
-@contextmanager
-def watching(list_files: Callable[[], list[Path]]) -> Iterator[None]:
-    """Fail if a file is edited, added or removed while the block runs."""
+def _write_record(path: Path, params: Params, fan_in: bool) -> None:
+    code = {
+        file.relative_to(_LAB): hashlib.md5(source, usedforsecurity=False).hexdigest()
+        for file, source in imported_source().items()
+    }
+    read = INPUTS.paths
+    outputs = record.by_output(read) if fan_in else {}
+    files = {each: digest(each) for each in read if outputs.keys().isdisjoint(each.parents)}
+    refuse_edits(params)  # after the hashing, so that the hashes are of what was read
+    write_json(path, record.describe(params, code, files | outputs))
 
-    def stamps() -> set[tuple[str, int, int]]:
-        return {(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in list_files()}
 
-    before = stamps()
-    yield
-    _refuse(sorted({name for name, *_ in before ^ stamps()}))
-
-
-def run(main: Callable[..., None]) -> None:
-    """Call `main(params, *arguments)`, and fail if its params or code changed meanwhile."""
+def run(main: Callable[..., Path | None], fan_in: bool = False) -> None:
+    """Call `main(params, *arguments)`, and record what it used in the file that it returns."""
     with plain_errors():
         params = Params()
-        main(params, *sys.argv[1:])
-        refuse_edits(params)
+        INPUTS.ignore(params.path)  # only the keys that it asks for count
+        INPUTS.listen()
+        if path := main(params, *sys.argv[1:]):
+            _write_record(path, params, fan_in)
+        else:
+            refuse_edits(params)

@@ -16,10 +16,6 @@ PACKAGE = Path(__file__).resolve().parents[1]
 CONTENTS = "<!-- contents -->"
 
 
-def templates() -> list[Path]:
-    return sorted(PACKAGE.rglob("*.md"))
-
-
 def _finished(results: Json) -> Json:
     """The studies that have a result, without their skipped entries."""
     studies = {

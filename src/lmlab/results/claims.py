@@ -101,7 +101,7 @@ class Verdict:
 def reported() -> Json:
     """The committed results. For the headline figures, metrics.json is the authority."""
     if not RESULTS.exists() or not METRICS.exists():
-        raise LabError(f"there is no {RESULTS} or no {METRICS} here; run `dvc repro` in a lab")
+        raise LabError(f"there is no {RESULTS} or no {METRICS} here; run `lmlab repro` in a lab")
     results = read_json(RESULTS)
     cleared = {name: {"bpc": None, "bpc_windows": None} for name in results["models"]}
     return merge(results, {"models": merge(cleared, read_json(METRICS))})

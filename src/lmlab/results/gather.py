@@ -34,7 +34,7 @@ def model_results(name: str) -> Json:
     """A model's scores, with the first seed's accuracy and the record of its training."""
     model = read_json(SCORES / name / "summary.json")
     if model["text_sha256"] != sha256(VALID.read_bytes()).hexdigest():
-        raise LabError(f"{name} was scored on an earlier text; run `dvc repro score@{name}`")
+        raise LabError(f"{name} was scored on an earlier text; run `lmlab repro {name}`")
     table = next(token_tables(name, model))
     correct = np.asarray(table["top"]) == np.asarray(table["token"])
     model |= top_prediction(np.asarray(table["confidence"]), correct)
