@@ -4,29 +4,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lmlab.core.files import atomic_folder, write_json
-from lmlab.core.folders import RAW
+from lmlab.core.folders import RAW, RECORDS
 from lmlab.core.params import Params
 from lmlab.corpus.gather import gather, refuse_to_replace
-from lmlab.corpus.listing import list_files
 from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.sources import locate
-from lmlab.process.stage import run, watching
+from lmlab.process.inputs import INPUTS
+from lmlab.process.stage import run
 
 
-def main(params: Params) -> None:
+def main(params: Params) -> Path:
     config: CorpusConfig = params.get("corpus", CorpusConfig)
     refuse_to_replace(RAW, config)
-    with (
-        atomic_folder(RAW) as out,
-        watching(lambda: list_files(Path(config.path))),
-        TemporaryDirectory() as downloads,
-    ):
+    INPUTS.add(Path(config.path))
+    with atomic_folder(RAW) as out, TemporaryDirectory() as downloads:
         sources = locate(config, Path(downloads))
         for remark in sources.remarks:
             print(remark)
         summary = gather(sources, config, out)
         write_json(out / "summary.json", summary)
     print("corpus: {documents:,} documents; {duplicates:,} copies dropped".format(**summary))
+    return RECORDS / "corpus.json"
 
 
 if __name__ == "__main__":

@@ -56,16 +56,21 @@ def _tails(text: Packed, start: int, stop: int, kept: int, valid: int) -> Tokens
     return np.array([start, middle, text.after(middle, valid), stop])
 
 
-def _drawn(text: Packed, order: Tokens, shares: tuple[float, float]) -> Tokens:
+def _how_many(lengths: Tokens, wanted: float, most: float = np.inf) -> int:
+    """The number of these documents whose total is nearest to `wanted`, and not above `most`."""
+    ends = np.cumsum(lengths)
+    fitting = (ends - lengths / 2 <= wanted) & (ends <= most)
+    return max(int(fitting.sum()), wanted > 0)
+
+
+def _drawn(text: Packed, order: Tokens, valid: int, test: int, max_valid: int) -> Tokens:
     """Like `_tails`, for documents that go whole: the first for test, the next for validation."""
-    ends = np.cumsum(text.lengths[order] + 1)
-    counts = [0]
-    for share in reversed(shares):
-        done = ends[counts[-1] - 1] if counts[-1] else 0
-        fitting = int(ends.searchsorted(done + share * ends[-1], "right"))
-        counts.append(max(fitting, counts[-1] + (share > 0)))
+    lengths = text.lengths[order] + 1
+    share = lengths.sum() / (text.characters + 1)  # the long documents give the rest
+    tested = _how_many(lengths, share * test)
+    held_out = tested + _how_many(lengths[tested:], share * valid, share * max_valid)
     rank, starts, stops = np.arange(len(order)), text.starts[order], text.stops[order]
-    to_valid, to_test = (np.where(rank < count, starts, stops) for count in (counts[2], counts[1]))
+    to_valid, to_test = (np.where(rank < count, starts, stops) for count in (held_out, tested))
     return np.column_stack([starts, to_valid, to_test, stops])
 
 
@@ -85,7 +90,7 @@ def cuts(text: Packed, config: SplitConfig, given: set[str]) -> Tokens:
         rows.append(_tails(text, int(text.starts[index]), int(text.stops[index]), kept, own_valid))
     if short.any():
         order = digests(blocks_of(text.path), f"{config.seed}:".encode()).argsort(kind="stable")
-        rows.append(_drawn(text, order[short[order]], (valid / total, test / total)))
+        rows.append(_drawn(text, order[short[order]], valid, test, config.max_valid))
     return np.vstack(rows)
 
 

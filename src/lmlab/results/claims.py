@@ -102,7 +102,7 @@ class Verdict:
 def reported() -> Json:
     """The committed results. For the headline figures, metrics.json is the authority."""
     if not RESULTS.exists() or not METRICS.exists():
-        raise LabError(f"there is no {RESULTS} or no {METRICS} here; run `dvc repro` in a lab")
+        raise LabError(f"there is no {RESULTS} or no {METRICS} here; run `lmlab repro` in a lab")
     results = read_json(RESULTS)
     cleared = {name: dict.fromkeys(headline(model)) for name, model in results["models"].items()}
     return merge(results, {"models": merge(cleared, read_json(METRICS))})

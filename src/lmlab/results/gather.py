@@ -35,7 +35,7 @@ def model_results(name: str) -> Json:
     model = read_json(SCORES / name / "summary.json")
     scored = {text: on["text_sha256"] for text, on in ({"valid": model} | model["texts"]).items()}
     if scored != {text: sha256_of(path) for text, path in scored_texts().items()}:
-        raise LabError(f"{name} was scored on an earlier text; run `dvc repro score@{name}`")
+        raise LabError(f"{name} was scored on an earlier text; run `lmlab repro {name}`")
     table = next(token_tables(name, model))
     correct = np.asarray(table["top"]) == np.asarray(table["token"])
     model |= top_prediction(np.asarray(table["confidence"]), correct)
