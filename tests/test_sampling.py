@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -9,10 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.sampling.filters import Sampler
-from lmlab.sampling.generation import as_text, beam_search, generate
+from lmlab.sampling.generation import beam_search, generate
+from lmlab.sampling.writing import as_text, until, write
 from lmlab.scoring.windows import window_bits
 from lmlab.tokenizers.bpe import BpeTokenizer
+from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.tokenizers.tokens import encode
+from lmlab.tokenizers.words import train_words
 
 LOG_P = np.log(np.array([[0.125, 0.5, 0.125, 0.25]], np.float32))
 
@@ -77,3 +82,66 @@ def test_seeds_and_long_prompts():
 
 def test_a_character_is_never_split():
     assert list(as_text(BpeTokenizer([]), "aé🐕".encode() + b"\xf0\x9f")) == ["a", "é", "🐕"]
+
+
+GREEDY = Sampler(temperature=0)
+
+
+def counted(text, tokenizer, order=4):
+    return tiny.model(tiny.stored_ngram(tiny.dataset(text, tokenizer), order=order))
+
+
+def written(model, prompt, count=8, sampler=GREEDY, **options):
+    return prompt + "".join(write(model, prompt, count, sampler, **options))
+
+
+@pytest.mark.parametrize("sampler", [GREEDY, Sampler(beams=3)], ids=["greedy", "beams"])
+@pytest.mark.parametrize("line", ["My good lord, I thank you.\n", "春眠不覺曉，處處聞啼鳥。\n"])
+@pytest.mark.parametrize("size", [262, 266, 300])
+def test_a_prompt_may_end_anywhere(line, size, sampler):
+    model = counted(line * 50, train_bpe([line * 50], size), order=6)
+    for end in range(1, len(line)):
+        assert (line * 50).startswith(text := written(model, line + line[:end], 8, sampler))
+        assert len(text) > len(line) + end
+
+
+def test_what_follows_a_cut_word_is_as_frequent_as_in_the_text():
+    words = np.random.default_rng(0).choice([" lo", " lord", " love", " lady"], 4000)
+    text = "".join(words)
+    model = counted(text, train_bpe([text], 300), order=2)
+    found = Counter(written(model, " lady lo", 1, Sampler(), seed=n)[8] for n in range(600))
+    assert {key: n / 600 for key, n in found.items() if n > 6} == pytest.approx(
+        {" ": 1 / 3, "r": 1 / 3, "v": 1 / 3}, abs=0.06
+    )
+
+
+@pytest.mark.parametrize("context", [1, 2, 3, 24])
+def test_a_cut_prompt_may_be_longer_than_the_context(context):
+    tokenizer = train_bpe([tiny.TEXT[:6000]], 400)
+    model = tiny.model(tiny.stored_network({"context": context}, tokenizer))
+    prompt = tiny.TEXT[:300] + " the objec"
+    assert written(model, prompt) == written(model, prompt, cache=False) != prompt
+
+
+def test_a_word_model_finishes_a_word_and_adds_no_second_space():
+    model = counted(text := "my good lord\n" * 20, train_words([text], 100))
+    assert {written(model, p, 1) for p in ("my good", "my good ", "my good lo")} == {"my good lord"}
+
+
+def test_a_character_model_needs_no_cut():
+    model = tiny.model(tiny.stored_network())
+    rows = generate(model, np.array([[model.primer, *encode(tiny.LETTERS, "abc")]]), 30, Sampler())
+    expected = "".join(as_text(tiny.LETTERS, np.ravel(list(rows))))
+    assert written(model, "abc", 30, Sampler()) == "abc" + expected
+
+
+@given(st.lists(st.text("abc", max_size=3)), st.text("abc", min_size=1, max_size=4))
+def test_a_stop_is_found_across_pieces(pieces, stop):
+    assert "".join(until(pieces, [stop])) == "".join(pieces).partition(stop)[0]
+
+
+def test_sampling_can_stop_at_the_end_of_a_document():
+    model = counted("abc\0def\0" * 20, tiny.LETTERS)
+    assert written(model, "ab", 5) == "abc\n<|endoftext|>\ndef"
+    assert written(model, "ab", 10**9, stops=["<|endoftext|>"]) == "abc"
+    assert written(model, "abc\n<|endoftext|>\nd", 10**9, stops=["x", "f"]).endswith(">\nde")

@@ -185,6 +185,7 @@ def parser() -> Parser:
     add("--top-p", type=float, help="keep the fewest tokens whose mass reaches p")
     add("--min-p", type=float, help="keep tokens with this share of the top probability")
     add("--beams", type=int, help="search with this many beams in place of sampling")
+    add("--stop", action="append", metavar="TEXT", help="end before this, or <|endoftext|>")
     add("--seed", type=int, help="default 0")
     add("--no-cache", dest="cache", action="store_false", help="recompute the window each step")
 

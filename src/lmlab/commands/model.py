@@ -1,11 +1,10 @@
 """A trained model, as users handle it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import NonNegativeInt
 
 from lmlab.commands import catalogue
@@ -23,7 +22,7 @@ from lmlab.inference.loading import build, extended
 from lmlab.ngram.model import NgramModel
 from lmlab.process.threads import spin_briefly
 from lmlab.sampling.filters import Sampler
-from lmlab.sampling.generation import as_text, generate
+from lmlab.sampling.writing import write
 from lmlab.scoring.tables import Columns, Score, token_rows, written
 from lmlab.scoring.texts import Text
 from lmlab.scoring.windows import sliding
@@ -52,15 +51,17 @@ class Model:
         *,
         seed: int = 0,
         cache: bool = True,
+        stop: str | Sequence[str] = (),
         **sampler: Any,
     ) -> Iterator[str]:
-        """What follows `prompt`, as it is written. See `Sampler` for the other arguments."""
+        """What follows `prompt`, as it is written, up to any `stop`. See `Sampler` for the rest."""
         how = parse(Sampler, sampler, "")
         count = parse(NonNegativeInt, max_tokens, "max_tokens")
         seed = parse(NonNegativeInt, seed, "seed")
-        prompts = np.array([[self.raw.primer, *self.encode(prompt)]])
-        rows = generate(self.raw, prompts, count, how, seed, cache)
-        return as_text(self.raw.tokenizer, (row[0] for row in rows))
+        stops = [stop] if isinstance(stop, str) else list(stop)
+        if not all(parse(list[str], stops, "stop")):
+            raise LabError("stop must not be empty")
+        return write(self.raw, prompt, count, how, seed, cache, stops)
 
     def sample(self, prompt: str = "", max_tokens: int = 500, **options: Any) -> str:
         """`stream`, all at once."""

@@ -1,11 +1,10 @@
 """Generating tokens from any model, by sampling or by beam search."""
 
-import codecs
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END, Floats, LanguageModel, Tokenizer, Tokens
+from lmlab.core.protocol import Floats, LanguageModel, Tokens
 from lmlab.sampling.filters import Sampler
 
 # From log-probabilities to the next tokens and, if the rows change, the row that each extends.
@@ -13,14 +12,22 @@ Chooser = Callable[[Floats], tuple[Tokens, Tokens | None]]
 
 
 def _steps(
-    model: LanguageModel, prompts: Tokens, count: int, choose: Chooser, cache: bool
+    model: LanguageModel,
+    prompts: Tokens,
+    count: int,
+    choose: Chooser,
+    cache: bool,
+    first: Tokens | None,
 ) -> Iterator[tuple[Tokens, Tokens | None]]:
     """The one generation loop. A full window restarts from its later half, cached or not."""
     context = model.context
     window = unread = prompts[:, -context:] if context else prompts
     state = model.start() if cache else None
-    for _ in range(count):
-        tokens, rows = choose(model.predict(unread if cache else window, state, last=1)[:, 0])
+    for step in range(count):
+        log_p = model.predict(unread if cache else window, state, last=1)[:, 0]
+        if step == 0 and first is not None:
+            log_p = np.where(np.isin(np.arange(log_p.shape[1]), first), log_p, -np.inf)
+        tokens, rows = choose(log_p)
         yield tokens, rows
         if rows is not None:
             window = window[rows]
@@ -35,7 +42,12 @@ def _steps(
 
 
 def beam_search(
-    model: LanguageModel, prompt: Tokens, count: int, width: int, cache: bool = True
+    model: LanguageModel,
+    prompt: Tokens,
+    count: int,
+    width: int,
+    cache: bool = True,
+    first: Tokens | None = None,
 ) -> Tokens:
     """The likeliest continuation found by keeping the best `width` at each step."""
     scores = np.zeros(1)
@@ -48,7 +60,7 @@ def beam_search(
         return best % log_p.shape[1], best // log_p.shape[1]
 
     row, path = 0, []
-    for tokens, rows in reversed(list(_steps(model, prompt[None], count, choose, cache))):
+    for tokens, rows in reversed(list(_steps(model, prompt[None], count, choose, cache, first))):
         assert rows is not None
         path.append(tokens[row])
         row = rows[row]
@@ -62,19 +74,15 @@ def generate(
     sampler: Sampler,
     seed: int = 0,
     cache: bool = True,
+    first: Tokens | None = None,
 ) -> Iterator[Tokens]:
-    """`count` times, the next token of each row of `prompts`."""
-    if sampler.beams:
-        paths = [beam_search(model, prompt, count, sampler.beams, cache) for prompt in prompts]
+    """`count` times, the next token of each row of `prompts`. The first is one of `first`."""
+    if beams := sampler.beams:
+        paths = [beam_search(model, prompt, count, beams, cache, first) for prompt in prompts]
         return iter(np.stack(paths, 1))
     random = np.random.default_rng(seed)
-    steps = _steps(model, prompts, count, lambda log_p: (sampler.draw(log_p, random), None), cache)
-    return (tokens for tokens, _ in steps)
 
+    def choose(log_p: Floats) -> tuple[Tokens, None]:
+        return sampler.draw(log_p, random), None
 
-def as_text(tokenizer: Tokenizer, tokens: Iterable[int]) -> Iterator[str]:
-    """Text as it comes, holding back bytes until they make a whole character."""
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    for token in tokens:
-        if text := decoder.decode(tokenizer.pieces[token]):
-            yield text.replace(END_OF_TEXT, f"\n{WRITTEN_END}\n")
+    return (tokens for tokens, _ in _steps(model, prompts, count, choose, cache, first))

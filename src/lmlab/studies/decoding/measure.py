@@ -15,7 +15,8 @@ from lmlab.core.stored import Stored
 from lmlab.core.study import StudyEntry
 from lmlab.inference.loading import build
 from lmlab.sampling.filters import Sampler
-from lmlab.sampling.generation import as_text, generate
+from lmlab.sampling.generation import generate
+from lmlab.sampling.writing import as_text
 from lmlab.studies.subject import open_model, require, tokens_of
 
 SUBJECTS = "networks"

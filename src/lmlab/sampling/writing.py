@@ -1,0 +1,68 @@
+"""From a prompt to the text that follows it."""
+
+import codecs
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END, LanguageModel, Tokenizer
+from lmlab.sampling.filters import Sampler
+from lmlab.sampling.generation import generate
+from lmlab.sampling.healing import heal
+
+PRINTED_END = f"\n{WRITTEN_END}\n"
+
+
+def _characters(tokenizer: Tokenizer, tokens: Iterable[int], skip: int = 0) -> Iterator[str]:
+    """Text as it comes, less its first `skip` bytes. Bytes wait for the rest of their character."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    for token in tokens:
+        if text := decoder.decode(tokenizer.pieces[token][skip:]):
+            yield text
+        skip = 0
+
+
+def _printed(text: str) -> str:
+    return text.replace(END_OF_TEXT, PRINTED_END)
+
+
+def _unprinted(text: str) -> str:
+    return text.replace(PRINTED_END, END_OF_TEXT).replace(WRITTEN_END, END_OF_TEXT)
+
+
+def as_text(tokenizer: Tokenizer, tokens: Iterable[int]) -> Iterator[str]:
+    return map(_printed, _characters(tokenizer, tokens))
+
+
+def until(pieces: Iterable[str], stops: Sequence[str]) -> Iterator[str]:
+    """The text before the first stop. What may be the start of one is held back."""
+    starts = {stop[:length] for stop in stops for length in range(1, len(stop))}
+    held = ""
+    for piece in pieces:
+        held += piece
+        if found := [held.index(stop) for stop in stops if stop in held]:
+            held = held[: min(found)]
+            break
+        doubtful = max((len(start) for start in starts if held.endswith(start)), default=0)
+        if certain := held[: len(held) - doubtful]:
+            yield certain
+            held = held[len(certain) :]
+    if held:
+        yield held
+
+
+def write(
+    model: LanguageModel,
+    prompt: str,
+    count: int,
+    sampler: Sampler,
+    seed: int = 0,
+    cache: bool = True,
+    stops: Sequence[str] = (),
+) -> Iterator[str]:
+    """What follows `prompt`, for `count` tokens or up to a stop."""
+    cut = heal(model, _unprinted(prompt), sampler, seed)
+    prompts = np.array([[model.primer, *cut.head]])
+    rows = generate(model, prompts, count, sampler, seed, cache, cut.allowed)
+    text = _characters(model.tokenizer, (row[0] for row in rows), skip=len(cut.rest))
+    return map(_printed, until(text, [_unprinted(stop) for stop in stops]))
