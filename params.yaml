@@ -22,6 +22,7 @@ tokenizers:
   bpe512: {kind: bpe, vocab_size: 512}
   bpe1024: {kind: bpe, vocab_size: 1024, min_count: 10}
   bpe4096: {kind: bpe, vocab_size: 4096}
+  gpt2-1024: {kind: bpe, vocab_size: 1024, min_count: 10, chunks: gpt2}  # llama.cpp reads this one
 
 # What gets scored: every name under ngrams, networks and mixtures. It also orders the report.
 models: [uniform, unigram, kn6, kn6-modified, char-small, char-medium, fast, best,
@@ -192,6 +193,30 @@ recipes:
       taper: 0.4
       batch: 16
       optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.02, head_rate: 0.01, betas: [0.8, 0.95]}
+      schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
+      evaluations: 4
+      rollbacks: 2
+  # Llama's shape, for `lmlab export` to Hugging Face's own class or to GGUF.
+  llama:
+    tokenizer: gpt2-1024
+    net:
+      family: transformer
+      layers: 2
+      width: 128
+      context: 256
+      positions: rope
+      norm: rms
+      bias: false
+      init: zero
+      embedding_std: 0.3
+      attention: {heads: 4, kv_heads: 2}
+      mlp: {activation: swiglu, ratio: 3}
+    train:
+      steps: 1200
+      passes: 3
+      taper: 0.2
+      batch: 8
+      optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.02, head_rate: 0.006, betas: [0.8, 0.95]}
       schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
       evaluations: 4
       rollbacks: 2

@@ -15,6 +15,7 @@ from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.building import from_json
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.chunks import CHUNK, LONGEST, chunks_of
+from lmlab.tokenizers.gpt2_chunks import gpt2_chunks_of
 from lmlab.tokenizers.tokens import decode, encode
 
 AWKWARD = "aab \n\t\r\x00\x1c\x85\u00a0\u2003.'1٣½é\u0301中文🐕\u200d\ufe0f"
@@ -127,3 +128,21 @@ def test_unseen_characters_round_trip_or_are_named():
 def test_pairs_run_out():
     assert train_bpe(["abab"], 1000).pieces[256:] == [b"ab", b"abab"]
     assert train_bpe(["abab"], 1000, min_count=2).pieces[256:] == [b"ab"]
+
+
+@given(st.lists(st.text(AWKWARD + "'lstd \n\0", max_size=12), max_size=5))
+def test_gpt2_chunks_are_those_of_gpt2(blocks):
+    published = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    expected = []
+    for text in "".join(blocks).split("\0"):
+        expected += [text[a:b] for _, (a, b) in published.pre_tokenize_str(text)] + ["\0"]
+    found = [chunk for part in gpt2_chunks_of(blocks) for chunk in part.to_arrow().to_pylist()]
+    assert [chunk.decode() for chunk in found] == expected[:-1]
+
+
+def test_a_stored_tokenizer_keeps_its_rule_for_chunks():
+    text = tiny.TEXT[:9000]
+    tokenizer = from_json(train_bpe([text], 500, chunks="gpt2").to_json())
+    ids = encode(tokenizer, text).tolist()
+    assert ids == hugging_face(tokenizer).encode(text).ids
+    assert ids != encode(train_bpe([text], 500), text).tolist()

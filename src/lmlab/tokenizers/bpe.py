@@ -1,12 +1,14 @@
 """The byte-level byte-pair tokenizer."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import numpy as np
 
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokens
 from lmlab.tokenizers.chunks import CHUNK, chunks_of
+from lmlab.tokenizers.gpt2_chunks import GPT2_CHUNK, gpt2_chunks_of
 from lmlab.tokenizers.merges import Merges
 
 # Hugging Face stores each byte as a printable character.
@@ -14,26 +16,31 @@ _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
 BYTE_NAMES = [chr(b if b in _PRINTABLE else 256 + _OTHERS.index(b)) for b in range(256)]
 
+# Each rule for chunks, as a pattern for tokenizer.json and as the code that applies it.
+ChunkRule = Literal["lmlab", "gpt2"]
+PATTERNS: dict[ChunkRule, str] = {"lmlab": CHUNK, "gpt2": GPT2_CHUNK}
+CUTTERS = {"lmlab": chunks_of, "gpt2": gpt2_chunks_of}
+
 
 class BpeTokenizer:
     """Tokens 0 to 255 are the bytes; merge i makes token 256 + i."""
 
-    def __init__(self, merges: list[tuple[int, int]]) -> None:
-        self.merges = merges
+    def __init__(self, merges: list[tuple[int, int]], chunks: ChunkRule = "lmlab") -> None:
+        self.merges, self.chunks = merges, chunks
         self.pieces = [bytes([byte]) for byte in range(256)]
         for left, right in merges:
             self.pieces.append(self.pieces[left] + self.pieces[right])
         self._merges = Merges(merges)
 
     def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
-        for chunks in chunks_of(blocks):
+        for chunks in CUTTERS[self.chunks](blocks):
             # Words repeat, so merge each distinct chunk once and copy the result into place.
             distinct, order = chunks.distinct()
             yield self._merges.apply(distinct).take(order).data.view(np.uint16)
 
     def to_json(self) -> Json:
         names = ["".join(BYTE_NAMES[byte] for byte in piece) for piece in self.pieces]
-        cut = {"type": "Split", "pattern": {"Regex": CHUNK}, "behavior": "Isolated"}
+        cut = {"type": "Split", "pattern": {"Regex": PATTERNS[self.chunks]}, "behavior": "Isolated"}
         spell = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
         steps = [cut | {"invert": False}, spell | {"use_regex": False}]
         return {

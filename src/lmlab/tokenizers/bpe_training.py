@@ -14,8 +14,8 @@ import numpy as np
 
 from lmlab.core.arrays import ranges, run_starts
 from lmlab.core.protocol import Tokens
-from lmlab.tokenizers.bpe import BpeTokenizer
-from lmlab.tokenizers.chunks import Chunks, chunks_of
+from lmlab.tokenizers.bpe import CUTTERS, BpeTokenizer, ChunkRule
+from lmlab.tokenizers.chunks import Chunks
 from lmlab.tokenizers.segmentation import MOST_TOKENS, Segmentation
 
 NO_PAIR = 0
@@ -107,20 +107,22 @@ def _independent(pairs: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
         rights.add(right)
 
 
-def _tally(blocks: Iterable[str]) -> tuple[Chunks, Tokens]:
+def _tally(text: Iterable[Chunks]) -> tuple[Chunks, Tokens]:
     """The distinct chunks and how often each occurs: block by block, then over the blocks."""
     parts, counts = [], [np.zeros(0, np.int64)]  # the text may be empty
-    for distinct, index in map(Chunks.distinct, chunks_of(blocks)):
+    for distinct, index in map(Chunks.distinct, text):
         parts.append(distinct)
         counts.append(np.bincount(np.from_dlpack(index)))
     distinct, index = Chunks.join(parts).distinct()
     return distinct, np.bincount(np.from_dlpack(index), np.concatenate(counts)).astype(np.int64)
 
 
-def train_bpe(blocks: Iterable[str], vocab_size: int, min_count: int = 1) -> BpeTokenizer:
+def train_bpe(
+    blocks: Iterable[str], vocab_size: int, min_count: int = 1, chunks: ChunkRule = "lmlab"
+) -> BpeTokenizer:
     """Merge until the vocabulary has this size, or no pair occurs `min_count` times."""
-    pairs = Pairs(*_tally(blocks))
+    pairs = Pairs(*_tally(CUTTERS[chunks](blocks)))
     merges: list[tuple[int, int]] = []
     while (size := 256 + len(merges)) < vocab_size and len(leaders := pairs.leaders(min_count)):
         merges += pairs.merge(leaders[: vocab_size - size], size)
-    return BpeTokenizer(merges)
+    return BpeTokenizer(merges, chunks)

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from lmlab.core.files import Json, stored_blocks
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokenizer
-from lmlab.tokenizers.bpe import BpeTokenizer
+from lmlab.tokenizers.bpe import PATTERNS, BpeTokenizer, ChunkRule
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.segmentation import MOST_TOKENS
@@ -32,11 +32,12 @@ class BpeConfig(Config):
     vocab_size: VocabSize
     min_count: PositiveInt = 1  # so that a short text does not get tokens too rare to learn
     max_bytes: int = Field(default=4_000_000, ge=1000)  # read of a longer text, in even samples
+    chunks: ChunkRule = "lmlab"  # llama.cpp needs "gpt2"
 
     def build(self, train: Path, alphabet: str = "") -> BpeTokenizer:
         whole = train.stat().st_size <= self.max_bytes
         blocks = stored_blocks(train) if whole else _samples(train, self.max_bytes)
-        return train_bpe(blocks, self.vocab_size, self.min_count)
+        return train_bpe(blocks, self.vocab_size, self.min_count, self.chunks)
 
 
 class WordConfig(Config):
@@ -65,4 +66,6 @@ def from_json(stored: Json) -> Tokenizer:
     if "pre_tokenizer" not in stored:
         return CharacterTokenizer(vocab)
     pairs = (merge.split(" ") for merge in stored["model"]["merges"])
-    return BpeTokenizer([(vocab[left], vocab[right]) for left, right in pairs])
+    pattern = stored["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"]
+    rule = {each: rule for rule, each in PATTERNS.items()}[pattern]
+    return BpeTokenizer([(vocab[left], vocab[right]) for left, right in pairs], rule)

@@ -87,7 +87,7 @@ def _starts(codes: Tokens) -> Tokens:
     return starts
 
 
-def _chunks(text: str, starts: Tokens) -> Chunks:
+def chunks_at(text: str, starts: Tokens) -> Chunks:
     try:
         data = text.encode()
     except UnicodeEncodeError as error:
@@ -107,6 +107,6 @@ def chunks_of(blocks: Iterable[str]) -> Iterator[Chunks]:
             starts = _starts(code_points(text))
             unfinished = text[starts[-1] :]
             if len(starts) > 1:
-                yield _chunks(text[: starts[-1]], starts[:-1])
+                yield chunks_at(text[: starts[-1]], starts[:-1])
     if unfinished:
-        yield _chunks(unfinished, np.zeros(1, int))
+        yield chunks_at(unfinished, np.zeros(1, int))
