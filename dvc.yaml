@@ -5,6 +5,7 @@
 vars:
   - ngrams: {}
     networks: {}
+    fine_tuned: {}
     mixtures: {}
     studies: {vocabulary: {}, orders: {}, position: {}, calibration: {}, routing: {}, collapse: {},
       angles: {}, extension: {}, needle: {}, rank: {}, decoding: {}}
@@ -64,6 +65,18 @@ stages:
       params: ["networks.${key}", "recipes.${item.recipe}", runtime]
       deps: ["data/tokenizers/${item.tokenizer}", reports/pins/models.txt, stages/train.py,
         src/lmlab/core, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training]
+      outs: ["data/models/${key}", "data/training/${key}"]
+      plots:
+        - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}
+
+  # A block of its own, since a dep cannot be optional.
+  tune:
+    foreach: ${fine_tuned}
+    do:
+      cmd: python -m stages.train ${key} fine_tuned
+      params: ["fine_tuned.${key}", runtime]
+      deps: ["data/models/${item.train.init_from}", data/splits, reports/pins/models.txt,
+        stages/train.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training]
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
         - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}

@@ -13,12 +13,19 @@ from lmlab.core.params import MODEL_BLOCKS, Params, Runtime
 from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.split import SplitConfig
 from lmlab.mixtures.fitting import MixtureConfig, shared_params
+from lmlab.nets.limits import MOST_CONTEXT
 from lmlab.ngram.smoothing import NgramConfig
 from lmlab.tokenizers.building import TokenizerConfig
 from lmlab.training.entries import network_config, read_entry
+from lmlab.training.fine_tuning import tuned_entry
 
 SETTINGS = {"corpus": CorpusConfig, "split": SplitConfig, "runtime": Runtime}
 BLOCKS = ["tokenizers", *MODEL_BLOCKS, "recipes", "comparisons"]
+# Stands in for a model from elsewhere, whose shape is known only once it is read.
+ANY_PARENT = {
+    "tokenizer": "",
+    "net": {"family": "transformer", "layers": 1, "width": 4, "context": MOST_CONTEXT},
+}
 
 
 def _among(name: str, known: Collection[str], where: str) -> None:
@@ -69,6 +76,7 @@ def _models(params: Params, tokenizers: list[str]) -> list[str]:
         configs[name] = candidates[0].model_dump()
     for name, config in configs.items():
         _among(config["tokenizer"], tokenizers, f"the tokenizer of {name}")
+    _fine_tuned(params, configs, defined)
     members = {
         n: params.get(f"mixtures.{n}", MixtureConfig).members for n in params.names("mixtures")
     }
@@ -91,6 +99,24 @@ def _models(params: Params, tokenizers: list[str]) -> list[str]:
         if models.count(name) != 1:
             raise LabError(f"models must list {name} once, so that it is scored")
     return models
+
+
+def _fine_tuned(params: Params, configs: dict[str, Json], defined: list[str]) -> None:
+    """Add these entries to `configs`, parents first."""
+    names = params.names("fine_tuned")
+    parents = {name: params.get(f"fine_tuned.{name}.train.init_from", str) for name in names}
+    try:
+        order = list(TopologicalSorter({n: [p] for n, p in parents.items()}).static_order())
+    except CycleError as error:
+        raise LabError(f"fine_tuned.{error.args[1][0]} descends from itself") from None
+    networks = set(defined) - {*params.names("ngrams"), *params.names("mixtures")}
+    for name in filter(parents.__contains__, order):
+        where, parent = f"fine_tuned.{name}", parents[name]
+        if "/" not in parent:  # or else a model folder, from data/models
+            _among(parent, sorted(networks), f"{where}.train.init_from")
+        known = configs[parent] if "net" in configs.get(parent, {}) else ANY_PARENT
+        entry = tuned_entry(known, params.get(where, Json), where)
+        configs[name] = entry.candidates[0].model_dump()
 
 
 def _studies(params: Params, subjects: dict[str, list[str]]) -> None:

@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lmlab.core.arrays import code_points
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, stored_blocks, write_text
+from lmlab.core.files import Json, read_json, stored_blocks, write_json, write_text
 from lmlab.core.folders import CORPUS, GIVEN, OTHERS
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
@@ -158,3 +158,10 @@ def split(raw: Path, config: SplitConfig, out: Path) -> Json:
     if "test" in lengths:
         summary["overlap_test"] = _overlap(files["train"], files["test"], config)
     return summary
+
+
+def write_splits(raw: Path, config: SplitConfig, out: Path) -> None:
+    """`split`, with a summary that says what the splits were made from."""
+    about = read_json(raw / "summary.json")
+    made_from = about["made_from"] | {"split": config.model_dump(exclude={"max_overlap"})}
+    write_json(out / "summary.json", about | split(raw, config, out) | {"made_from": made_from})

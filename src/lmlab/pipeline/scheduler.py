@@ -24,9 +24,10 @@ def _cores() -> int:
 def _threads(params: Params, stage: str) -> int:
     """A network's own `train.threads`, from its entry or its recipe, or else the lab's."""
     kind, _, name = stage.partition("@")
-    entry = f"networks.{name}"
+    entry = f"fine_tuned.{name}" if kind == "tune" else f"networks.{name}"
     recipe = f"recipes.{lookup(params.tree, f'{entry}.recipe')}"
-    paths = [f"{entry}.train.threads", f"{recipe}.train.threads"] if kind == "train" else []
+    trains = kind in ("train", "tune")
+    paths = [f"{entry}.train.threads", f"{recipe}.train.threads"] if trains else []
     for path in [*paths, "runtime.threads"]:
         if isinstance(threads := lookup(params.tree, path), int) and threads > 0:
             return threads

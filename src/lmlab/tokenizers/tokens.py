@@ -1,17 +1,18 @@
 """Whole texts as arrays of tokens, kept on disk so that their size does not matter."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import numpy as np
 
 from lmlab.core.arrays import begins_character
-from lmlab.core.files import Json, read_json
-from lmlab.core.folders import TOKENIZERS
-from lmlab.core.protocol import Tokenizer, Tokens
-from lmlab.tokenizers.building import from_json
+from lmlab.core.files import Json, read_json, stored_blocks, write_json
+from lmlab.core.folders import TEST, TOKENIZERS, TRAIN, VALID
+from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
+from lmlab.tokenizers.building import TokenizerConfig, from_json
 
 
 def _dtype(tokenizer: Tokenizer) -> np.dtype[Any]:
@@ -60,6 +61,30 @@ class Dataset:
     @property
     def primer(self) -> int:
         return int(self.train[0])
+
+    @classmethod
+    def of(cls, splits: Path, tokenizer: Tokenizer, primer: int) -> "Dataset":
+        """The texts that the split stage wrote into a folder, under this tokenizer."""
+        train = primed(tokenizer, primer, stored_blocks(splits / TRAIN.name))
+        valid = primed(tokenizer, primer, stored_blocks(splits / VALID.name))
+        made_from = read_json(splits / "summary.json")["made_from"]
+        return cls(tokenizer, train, valid, made_from, (splits / TEST.name).exists())
+
+    @classmethod
+    def build(cls, splits: Path, config: TokenizerConfig) -> "Dataset":
+        """The same, under a tokenizer that is made from the training text."""
+        alphabet = "".join(stored_blocks(splits / "alphabet.txt"))
+        tokenizer = config.build(splits / TRAIN.name, alphabet)
+        primer = encode(tokenizer, END_OF_TEXT if END_OF_TEXT in alphabet else "\n").item()
+        data = cls.of(splits, tokenizer, primer)
+        return replace(data, made_from=data.made_from | {"tokenizers": config.model_dump()})
+
+    def write(self, folder: Path) -> None:
+        about = {"made_from": self.made_from, "has_test": self.has_test}
+        write_json(folder / "summary.json", about)
+        write_json(folder / "tokenizer.json", self.tokenizer.to_json())
+        (folder / "train.bin").write_bytes(self.train.data)
+        (folder / "valid.bin").write_bytes(self.valid.data)
 
     @classmethod
     def open(cls, name: str) -> "Dataset":

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.params import Params, flatten, merge, nested, parse
+from lmlab.core.params import Params, flatten, lookup, merge, nested, parse
 from lmlab.training.settings import NetworkConfig
 
 MOST_CANDIDATES = 256
@@ -17,6 +17,7 @@ Seeds = Annotated[int, Field(ge=1, le=100)]
 Values = Annotated[list[Any], Field(min_length=2)]
 # These say what the runs are, or what they are judged on.
 FIXED = ("train.seed", "train.hold_out", "train.processes", "train.machines", "train.threads")
+FIXED += ("train.init_from",)
 
 
 @dataclass(frozen=True)
@@ -51,19 +52,27 @@ def _grid(recipe: Json, own: Json, where: str) -> dict[str, list[Any]]:
     return grid
 
 
+def entry_of(recipe: Json, own: Json, where: str) -> Entry:
+    grid, settings = _grid(recipe, own, where), merge(recipe, own)
+    settings.pop("search", None)
+    seeds = parse(Seeds, settings.pop("seeds", 1), f"{where}.seeds")
+    candidates = [parse(NetworkConfig, merge(settings, nested(p)), where) for p in points(grid)]
+    return Entry(seeds, grid, candidates)
+
+
 def read_entry(params: Params, name: str) -> Entry:
     where = f"networks.{name}"
     own = dict(params.get(where, Json))
+    if lookup(own, "train.init_from"):
+        raise LabError(
+            f"{where} has train.init_from: move it under fine_tuned, where DVC sees its parent"
+        )
     source = f"recipes.{parse(str, own.pop('recipe', None), f'{where}.recipe')}"
     recipe = params.get(source, Json)
     try:
-        grid, settings = _grid(recipe, own, where), merge(recipe, own)
-        settings.pop("search", None)
-        seeds = parse(Seeds, settings.pop("seeds", 1), f"{where}.seeds")
-        candidates = [parse(NetworkConfig, merge(settings, nested(p)), where) for p in points(grid)]
+        return entry_of(recipe, own, where)
     except LabError as error:
         raise LabError(f"{error} (with {source})") from None
-    return Entry(seeds, grid, candidates)
 
 
 def network_config(params: Params, name: str) -> NetworkConfig:

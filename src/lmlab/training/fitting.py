@@ -36,6 +36,19 @@ def curve_csv(curve: list[Json]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def kept_losses(record: Json) -> Json:
+    """Those of the step that the run ended with."""
+    by_step = {0: record["start"]} | {point["step"]: point for point in record["curve"]}
+    return by_step[record["kept_step"]]
+
+
+def _descended(parent: Json, size: Json) -> Json:
+    """A parent's training is part of its child's. That of a pretrained model is not known."""
+    before = {key: parent["size"][key] for key in ("tokens", "flops")}
+    cost = {key: None if spent is None else spent + size[key] for key, spent in before.items()}
+    return {"size": size | cost} | {key: parent[key] for key in parent.keys() & {"outside_data"}}
+
+
 def fit(
     data: Dataset,
     config: NetworkConfig,
@@ -43,11 +56,14 @@ def fit(
     checkpoint: Checkpoint | None = None,
     label: str | None = None,
     watch: Callable[[list[Json]], None] | None = None,
+    parent: Stored | None = None,
 ) -> Fitted:
     runtime = runtime.model_copy(update={"threads": config.train.threads or runtime.threads})
     device = prepare(runtime)
     torch.manual_seed(config.train.seed)
     net = Network(config.net, len(data.tokenizer.pieces), end_of_text(data.tokenizer)).to(device)
+    if parent:
+        net.load_state_dict({name: torch.from_numpy(a) for name, a in parent.arrays.items()})
     run = train(net, data, config.train, training_dtype(runtime, device), checkpoint, label, watch)
 
     def stored(weights: Iterable[Tensor], steps: int) -> Stored:
@@ -55,13 +71,15 @@ def fit(
         about |= {"made_from": data.made_from, "trained_with": arithmetic(runtime)}
         size = measure(net, steps * config.train.batch * run.length, run.length)
         arrays = {name: w.cpu().numpy() for name, w in zip(net.state_dict(), weights, strict=True)}
-        return Stored(about | {"size": size}, arrays, data.tokenizer.to_json())
+        about |= _descended(parent.config, size) if parent else {"size": size}
+        return Stored(about, arrays, data.tokenizer.to_json())
 
     progress = run.progress
     record = {
         "steps": progress.step,
         "passes": run.passes,
-        "kept_step": progress.best_step or progress.step,
+        "kept_step": progress.kept_step,
+        "start": progress.start,
         "first_loss": progress.first_loss,
         "last_bits": progress.curve[-1]["train_bits"],
         "spikes": progress.spikes,

@@ -28,7 +28,7 @@ from lmlab.training.settings import TrainConfig
 from lmlab.training.step import Stepper
 
 LEGS, LONGEST_LEG = 20, 50
-EVALUATED_TOKENS = 1 << 17
+EARLIEST_EVALUATION = 16  # the step, of those that `keep_best` adds
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def train(
     length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
-    evaluations = {-(-steps * n // config.evaluations) for n in range(1, config.evaluations + 1)}
+    evaluations = _evaluated_steps(config, steps)
     snapshots = {max(round(share * steps), 1) for share in config.snapshots}
     leg = min(math.ceil(steps / LEGS), LONGEST_LEG)
     stops = sorted({*range(leg, steps, leg), steps, *evaluations, *snapshots})
@@ -70,8 +70,20 @@ def train(
         stepper.restore(kept.pop("state"))
         print(f"{label}: resuming after step {progress.step}", file=sys.stderr)
 
-    def evaluate(text: Tokens) -> float:
-        return stepper.evaluate(torch.from_numpy(spread_windows(text, length, EVALUATED_TOKENS)))
+    def bits(text: Tokens) -> float:
+        windows = spread_windows(text, length, config.evaluated_tokens)
+        return stepper.evaluate(torch.from_numpy(windows)) / math.log(2)
+
+    def evaluate() -> Json:
+        losses = {"valid_bits": bits(data.valid)}
+        if config.chooses_step:
+            losses["held_out_bits"] = ranks.from_first(bits(held_out))
+            if progress.improved(losses["held_out_bits"]):
+                kept["best"] = stepper.save(weights_only=True)
+        return losses
+
+    if config.keep_best and not progress.start:
+        progress.start = evaluate()
 
     quiet = not label or ranks.rank() > 0
     bar = tqdm(desc=label, total=steps, initial=progress.step, disable=quiet)
@@ -96,9 +108,7 @@ def train(
         loss, *experts = results.mean(0).tolist()
         point: Json = {"step": stop, "train_bits": loss / math.log(2)}
         if stop in evaluations:
-            point["valid_bits"] = evaluate(data.valid) / math.log(2)
-            if config.patience and progress.improved(ranks.from_first(evaluate(held_out))):
-                kept["best"] = stepper.save(weights_only=True)
+            point |= evaluate()
         if stop in snapshots:
             kept[str(stop)] = stepper.save(weights_only=True)
         progress.curve.append(point)
@@ -119,6 +129,15 @@ def train(
     taken = {step: kept[str(step)] for step in sorted(snapshots) if str(step) in kept}
     passes = progress.step * config.batch * batches.length / len(tokens)
     return TrainingRun(progress, taken, batches.length, passes, seconds)
+
+
+def _evaluated_steps(config: TrainConfig, steps: int) -> set[int]:
+    even = {-(-steps * n // config.evaluations) for n in range(1, config.evaluations + 1)}
+    if not config.keep_best:
+        return even
+    # On a short text, the best step may come long before the first of those.
+    halvings = (min(even) >> n for n in range(1, steps.bit_length()))
+    return even | {step for step in halvings if step >= EARLIEST_EVALUATION}
 
 
 def _run_leg(stepper: Stepper, batches: Batches, leg: range, skipped: int, steps: int) -> Tensor:

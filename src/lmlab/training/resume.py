@@ -44,7 +44,7 @@ class Checkpoint:
         self.at_end = at_end  # for a stage that has more to do after this run
         device = prepare(runtime)
         arithmetic = torch.__version__, device.type, training_dtype(runtime, device)
-        settings = f"{config!r} {runtime!r} {arithmetic}"
+        settings = f"{config!r} {runtime!r} {arithmetic} {data.made_from}"
         code = imported_source().values()
         text = repr(data.tokenizer.pieces).encode(), data.train.data, data.valid.data
         self.path = FOLDER / stage / _digest(settings.encode(), *code, *text).hex()[:32]
@@ -55,6 +55,7 @@ class Checkpoint:
         return (finished and self.at_end) or time.monotonic() - self.written >= self.interval
 
     def write(self, progress: Json, tensors: Tensors) -> None:
+        began = time.monotonic()
         flat = {f"{k}/{i}": t.cpu().clone() for k, v in tensors.items() for i, t in enumerate(v)}
         note = torch.frombuffer(bytearray(json.dumps(progress).encode()), dtype=torch.uint8)
         contents = save(flat | {"progress": note})
@@ -63,6 +64,8 @@ class Checkpoint:
             file.flush()
             os.fsync(file.fileno())
         self.written = time.monotonic()
+        if self.interval:  # a large model would spend its time on being saved
+            self.interval = max(self.interval, 20 * (self.written - began))
 
     def read(self) -> tuple[Json, Tensors] | None:
         """What was last written, unless it is missing or torn."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lmlab.core.files import Json
 from lmlab.core.params import Runtime
+from lmlab.core.stored import Stored
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import Entry
 from lmlab.training.fitting import Fitted, fit
@@ -19,10 +20,12 @@ def fit_seeds(
     data: Dataset,
     runtime: Runtime,
     watch: Callable[[list[Json]], None] | None = None,
+    parent: Stored | None = None,
+    resumable: bool = True,
 ) -> Iterator[Fitted]:
     def run(data: Dataset, config: NetworkConfig, label: str, more: bool = True) -> Fitted:
-        checkpoint = Checkpoint(f"train@{name}", config, runtime, data, at_end=more)
-        return fit(data, config, runtime, checkpoint, f"{name}, {label}", watch)
+        checkpoint = Checkpoint(f"train@{name}", config, runtime, data, more) if resumable else None
+        return fit(data, config, runtime, checkpoint, f"{name}, {label}", watch, parent)
 
     config, about = entry.candidates[0], {}
     if entry.grid:

@@ -34,6 +34,7 @@ class Progress:
     highest: float = math.inf  # loss in the last good leg
     best_loss: float = math.inf  # on the held-out slice
     best_step: int = 0
+    start: Json = field(default_factory=dict)  # the losses before any step, under `keep_best`
     curve: list[Json] = field(default_factory=list)
     expert_load: list[list[float]] = field(default_factory=list)  # for each point of the curve
     spikes: list[Json] = field(default_factory=list)
@@ -67,6 +68,10 @@ class Progress:
         if better := held_out_loss < self.best_loss:
             self.best_loss, self.best_step = held_out_loss, self.step
         return better
+
+    @property
+    def kept_step(self) -> int:
+        return self.best_step if math.isfinite(self.best_loss) else self.step
 
     def stale(self) -> int:
         """Evaluations since the best one."""

@@ -10,7 +10,7 @@ from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset, characters_per_token
 from lmlab.training import ranks
 from lmlab.training.entries import Entry, points
-from lmlab.training.fitting import Fitted
+from lmlab.training.fitting import Fitted, kept_losses
 from lmlab.training.safeguards import Diverged
 from lmlab.training.settings import NetworkConfig
 
@@ -40,7 +40,7 @@ def _trial(data: Dataset, config: NetworkConfig, fit: Fit, label: str) -> float 
     changes = {
         "seed": SEED,
         "snapshots": [],
-        "evaluations": train.evaluations if train.patience else 1,
+        "evaluations": train.evaluations if train.chooses_step else 1,
     }
     if not data.has_test:
         changes["hold_out"] = share = train.hold_out or HELD_OUT
@@ -49,9 +49,8 @@ def _trial(data: Dataset, config: NetworkConfig, fit: Fit, label: str) -> float 
         record = fit(data, config.with_train(**changes), label).record
     except Diverged:
         return None
-    kept = next(point for point in record["curve"] if point["step"] == record["kept_step"])
     characters = characters_per_token(data.tokenizer)[data.valid].mean()
-    return ranks.from_first(float(kept["valid_bits"] / characters))
+    return ranks.from_first(float(kept_losses(record)["valid_bits"] / characters))
 
 
 def _is_at_edge(value: Any, values: list[Any]) -> bool:

@@ -23,6 +23,7 @@ MOST_BATCH, MOST_BATCH_TOKENS = 1 << 16, 1 << 24
 
 
 class TrainConfig(Config):
+    init_from: str | None = None  # the model to start from
     seed: int = Field(default=0, ge=0, lt=1 << 63)
     steps: Annotated[int, Field(ge=1, le=10**8)] | None = (
         None  # with `passes` too, the smaller budget holds
@@ -39,9 +40,13 @@ class TrainConfig(Config):
     hold_out: HoldOut = 0.0
     max_tokens: Annotated[int, Field(ge=1000)] | None = None  # to train on the text's end alone
     evaluations: int = Field(default=0, ge=0, le=10**5)  # points on the validation curve
+    evaluated_tokens: PositiveInt = 1 << 17  # the most that each of them reads
     snapshots: list[Share] = []  # shares of the run at which to keep a copy of the model
     first_loss_margin: PositiveFloat | None = 1.0  # nats from ln(vocabulary)
     patience: PositiveInt | None = None  # evaluations without progress before stopping
+    keep_best: bool = (
+        False  # end with the step that is best on the held-out slice, as patience does
+    )
     rollbacks: NonNegativeInt = 0
     spike: Annotated[float, Field(gt=1)] = 1.5  # times the highest recent loss
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None  # if not the runtime's
@@ -52,11 +57,16 @@ class TrainConfig(Config):
     def _complete(self) -> Self:
         if not (self.steps or self.passes):
             raise ValueError("steps or passes is needed")
-        if self.patience and not (self.hold_out and self.evaluations):
-            raise ValueError("patience needs hold_out and evaluations above 0")
+        if self.chooses_step and not (self.hold_out and self.evaluations):
+            setting = "patience" if self.patience else "keep_best"
+            raise ValueError(f"{setting} needs hold_out and evaluations above 0")
         if self.batch % (self.processes * self.machines):
             raise ValueError("batch must be a multiple of processes x machines")
         return self
+
+    @property
+    def chooses_step(self) -> bool:
+        return self.keep_best or self.patience is not None
 
     def step_count(self, tokens: int, window: int) -> int:
         steps = self.steps or math.inf
@@ -79,7 +89,8 @@ class NetworkConfig(Config):
         length = self.train.length or self.net.context
         if length > self.net.context:
             raise ValueError("train.length exceeds net.context")
-        if length < self.net.context and not self.net.suits_any_length():
+        trained = self.train.init_from or self.net.suits_any_length()
+        if length < self.net.context and not trained:
             raise ValueError("train.length below net.context would leave positions untrained")
         if self.train.batch * length > MOST_BATCH_TOKENS:
             raise ValueError(
