@@ -5,6 +5,7 @@
 vars:
   - ngrams: {}
     networks: {}
+    pretrained: {}
     mixtures: {}
     studies: {vocabulary: {}, orders: {}, position: {}, calibration: {}, routing: {}, collapse: {},
       angles: {}, extension: {}, needle: {}, rank: {}, decoding: {}}
@@ -67,6 +68,15 @@ stages:
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
         - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}
+
+  fetch:
+    foreach: ${pretrained}
+    do:
+      cmd: python -m stages.fetch ${key}
+      params: ["pretrained.${key}"]
+      deps: [stages/fetch.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/nets,
+        src/lmlab/pretrained]
+      outs: ["data/models/${key}"]
 
   mix:
     foreach: ${mixtures}

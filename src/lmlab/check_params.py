@@ -14,6 +14,7 @@ from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.split import SplitConfig
 from lmlab.mixtures.fitting import MixtureConfig, shared_params
 from lmlab.ngram.smoothing import NgramConfig
+from lmlab.pretrained.hub import PretrainedConfig
 from lmlab.tokenizers.building import TokenizerConfig
 from lmlab.training.entries import network_config, read_entry
 
@@ -55,7 +56,7 @@ def validate(params: Params) -> None:
 def _models(params: Params, tokenizers: list[str]) -> list[str]:
     defined = [name for block in MODEL_BLOCKS for name in params.names(block)]
     if twice := [name for name in defined if defined.count(name) > 1]:
-        raise LabError(f"{twice[0]} is defined twice among ngrams, networks and mixtures")
+        raise LabError(f"{twice[0]} is defined twice among {', '.join(MODEL_BLOCKS)}")
     configs: dict[str, Json] = {}
     for name in params.names("ngrams"):
         configs[name] = params.get(f"ngrams.{name}", NgramConfig).model_dump()
@@ -69,6 +70,8 @@ def _models(params: Params, tokenizers: list[str]) -> list[str]:
         configs[name] = candidates[0].model_dump()
     for name, config in configs.items():
         _among(config["tokenizer"], tokenizers, f"the tokenizer of {name}")
+    for name in params.names("pretrained"):
+        configs[name] = {"tokenizer": params.get(f"pretrained.{name}", PretrainedConfig).model}
     members = {
         n: params.get(f"mixtures.{n}", MixtureConfig).members for n in params.names("mixtures")
     }
@@ -104,7 +107,8 @@ def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
             settings = params.get(f"studies.{kind}.{name}", known[kind].Settings)
             if subject := known[kind].SUBJECTS:
                 _among(name, subjects[subject], f"studies.{kind}")
-            if hasattr(settings, "needs"):
+            # A pretrained model's shape is not known until it is fetched.
+            if hasattr(settings, "needs") and name not in params.names("pretrained"):
                 is_network = name in subjects["networks"]
                 net = network_config(params, name).net.model_dump() if is_network else {}
                 if lacking := settings.needs(net):

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from lmlab import api
 from lmlab.core.errors import LabError, plain_errors
 
-MODEL = "a name from params.yaml, or a model folder"
+MODEL = "a name from params.yaml, a model folder, or hf:OWNER/NAME"
 
 
 class Parser(ArgumentParser):
@@ -199,7 +199,7 @@ def parser() -> Parser:
     add("--text", metavar="FILE", help="score both on this file; they may then be folders")
 
     add = command(size, "json")
-    add("model", nargs="?", metavar="MODEL", help="a network in params.yaml")
+    add("model", nargs="?", metavar="MODEL", help="a network in params.yaml, or hf:OWNER/NAME")
     for flag in ("layers", "width", "context", "vocab", "heads", "kv-heads", "experts", "top-k"):
         add(f"--{flag}", type=int, metavar="N", help="of a GPT-2-style shape")
     add("--tokens", type=float, help="trained on (default: the model's, or 20 a parameter)")

@@ -6,6 +6,7 @@ from lmlab.core.errors import LabError
 from lmlab.core.folders import MODELS
 from lmlab.core.params import Params, Runtime
 from lmlab.core.stored import Stored
+from lmlab.pretrained.hub import is_pretrained
 
 PARAMS = Path("params.yaml")
 
@@ -32,8 +33,17 @@ def refuse_stale(output: Path, target: str, otherwise: str = "") -> None:
         status.refuse_stale(output, target, otherwise)
 
 
+def is_outside(model: str | Path) -> bool:
+    """Whether it is a Hugging Face checkpoint, and not one of ours."""
+    return model not in known_models() and is_pretrained(model)
+
+
 def read_model(model: str | Path) -> tuple[Stored, Path]:
     """By a folder, as it is; by a name, only if it is up to date."""
+    if is_outside(model):
+        from lmlab.pretrained.loading import read_pretrained  # it imports torch
+
+        return read_pretrained(model), Path(model)
     stored = Stored.read(folder := model_folder(model))
     if model in known_models():
         refuse_stale(folder, str(model), f", or name the folder {folder.as_posix()}")

@@ -31,6 +31,8 @@ def _reader(revision: str) -> Reader:
 
 
 def _from_pipeline(spec: str) -> Side:
+    if catalogue.is_outside(spec):
+        raise LabError(f"{spec} has no scores in this lab; give a --text to score")
     name, _, revision = spec.partition("@")
     if not revision and name not in catalogue.known_models():
         if Path(spec).is_dir():
@@ -47,7 +49,8 @@ def _from_pipeline(spec: str) -> Side:
 
 
 def _seeds(model: str) -> list[Model]:
-    return [load(model), *map(load, seed_folders(catalogue.model_folder(model))[1:])]
+    later = [] if catalogue.is_outside(model) else seed_folders(catalogue.model_folder(model))[1:]
+    return [load(model), *map(load, later)]
 
 
 def _on_text(seeds: list[Model], path: Path, reading: Reading) -> Side:

@@ -133,7 +133,7 @@ class Model:
 
 
 def load(model: File, extend: Json | None = None) -> Model:
-    """A model of the lab in this folder, or any model folder.
+    """A model of the lab in this folder, any model folder, or `hf:OWNER/NAME`.
 
     `extend` lengthens a RoPE model's context: `{"method": "yarn", "factor": 4}`.
     """

@@ -15,6 +15,8 @@ from lmlab.core.params import Config, Params, parse
 from lmlab.nets.families import AnyArchitecture
 from lmlab.nets.network import ArchitectureConfig, Network
 from lmlab.nets.size import measure
+from lmlab.pretrained.hub import PretrainedConfig
+from lmlab.pretrained.loading import read_shape
 from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import network_config
@@ -49,9 +51,14 @@ class Shape(Config):
 
 def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, int, int]:
     """The net, its vocabulary, its training tokens and the length of its training windows."""
+    if catalogue.is_outside(model):
+        checkpoint, shape = read_shape(model)
+        return shape, costing.vocab or checkpoint.vocab_size, 0, shape.context
     if model not in catalogue.known_models():
         raise catalogue.unknown(model)
-    if model not in (params := Params()).names("networks"):
+    if model in (params := Params()).names("pretrained"):
+        return _configured(params.get(f"pretrained.{model}", PretrainedConfig).pinned, costing)
+    if model not in params.names("networks"):
         raise LabError(f"{model} is not a network; its size is in reports/results.json")
     config = network_config(params, model)
     train, net = config.train, config.net
@@ -72,7 +79,7 @@ def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, 
 
 
 def size(model: str | None = None, **options: Any) -> Json:
-    """Of a network in params.yaml, or of a `Shape`. Either takes the options of `Costing`."""
+    """Of a network in params.yaml, a checkpoint or a `Shape`, with the options of `Costing`."""
     shape = {key: options.pop(key) for key in list(options) if key not in Costing.model_fields}
     costing: Costing = parse(Costing, options, "")
     if model and shape:

@@ -27,6 +27,8 @@ def _grid(config: Json) -> str:
 
 
 def caveats(configs: dict[str, Json]) -> Iterator[str]:
+    if outside := [name for name, config in configs.items() if "outside_data" in config]:
+        yield f"{listed(outside)} learned from outside data, which may hold the scored text."
     networks = [(name, each) for name, config in configs.items() for each in networks_in(config)]
     for name, network in networks:
         for path in network.get("search", {}).get("at_edge", []):

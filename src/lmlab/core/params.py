@@ -12,7 +12,7 @@ from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEv
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, regular
 
-MODEL_BLOCKS = ("ngrams", "networks", "mixtures")
+MODEL_BLOCKS = ("ngrams", "networks", "pretrained", "mixtures")
 MOST_YAML_BYTES, MOST_VALUES, MOST_DEPTH = 16 << 20, 1_000_000, 50
 Share = Annotated[float, Field(ge=0, lt=1)]
 

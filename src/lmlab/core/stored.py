@@ -74,9 +74,9 @@ def _migrate_from_1(config: Json) -> None:
 
 
 def networks_in(config: Json) -> list[Json]:
-    """The configs of a model's networks. A model with none owes nothing to a seed."""
+    """The configs of the networks trained here. A model with none owes nothing to a seed."""
     if config["kind"] == "network":
-        return [config]
+        return [config] if "train" in config["params"] else []
     return [each for member in config.get("members", []) for each in networks_in(member)]
 
 

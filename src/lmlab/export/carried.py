@@ -10,7 +10,7 @@ from lmlab.nets.families import AnyArchitecture
 ANYWHERE = "GPT-2, Llama or Mixtral"
 # Options that carry over at any value, or that matter only in training.
 FREE = {
-    *("layers", "width", "context", "tie", "bias", "rope_base", "mixers"),
+    *("layers", "width", "context", "tie", "bias", "rope_base", "norm_eps", "mixers"),
     *("attention.heads", "attention.kv_heads", "attention.window", "mlp.ratio"),
     *("moe.experts", "moe.top_k", "moe.balance_loss", "moe.z_loss", "moe.capacity"),
     *("dropout", "input_dropout", "edge_dropout", "attention.dropout", "mlp.dropout"),
@@ -30,7 +30,7 @@ COMMON: dict[str, list[Any]] = {
 }
 GPT2: dict[str, list[Any]] = {
     "norm": ["layer"],
-    "mlp.activation": ["gelu", "relu2"],
+    "mlp.activation": ["gelu", "gelu-tanh", "relu2"],
     "moe": [None],
 }
 LLAMA: dict[str, list[Any]] = {"norm": ["rms"], "mlp.activation": ["swiglu"]}

@@ -22,7 +22,7 @@ class MixtureConfig(Config):
 def shared_params(name: str, members: Sequence[Json]) -> Json:
     """The members' one tokenizer, and the share of the training text that neither has seen."""
     first, second = (
-        {"tokenizer": params["tokenizer"], "hold_out": params.get("train", params)["hold_out"]}
+        {"tokenizer": params["tokenizer"], "hold_out": params.get("train", params).get("hold_out")}
         for params in members
     )
     if first != second or not first["hold_out"]:

@@ -15,12 +15,12 @@ class Linear(nn.Linear):
 
 
 class RmsNorm(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, eps: float = NORM_EPS) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.ones(width))
+        self.weight, self.eps = nn.Parameter(torch.ones(width)), eps
 
     def forward(self, x: Tensor) -> Tensor:
-        return rms_normalise(x, NORM_EPS) * self.weight
+        return rms_normalise(x, self.eps) * self.weight
 
 
 def delay(x: Tensor, steps: int) -> Tensor:

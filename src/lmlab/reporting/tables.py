@@ -16,7 +16,9 @@ def facts(model: Json) -> list[str]:
     active = f" ({size['active']:,} active)" if size["active"] != size["parameters"] else ""
     context = number(model["context"], 0) or "any"
     parameters = f"{size['parameters']:,}{active}"
-    return [model["params"]["tokenizer"], context, parameters, teraflops(size["flops"])]
+    training = "unknown" if size["flops"] is None else teraflops(size["flops"])
+    outside = " (outside data)" if "outside_data" in model else ""
+    return [model["params"]["tokenizer"], context, parameters, training + outside]
 
 
 def verdict_cells(row: Difference | None) -> list[str]:

@@ -40,7 +40,7 @@ def model_results(name: str) -> Json:
     correct = np.asarray(table["top"]) == np.asarray(table["token"])
     model |= top_prediction(np.asarray(table["confidence"]), correct)
     model["uniform_loss"] = float(np.log(model["vocab_size"]))
-    if model["kind"] == "network":
+    if "train" in model["params"]:
         records = [read_json(seed / "summary.json") for seed in seed_folders(TRAINING / name)]
         model["training"] = records[0]
         model["spikes"] = [spike for record in records for spike in record["spikes"]]

@@ -7,6 +7,7 @@ import numpy as np
 from lmlab.core.protocol import Floats, LanguageModel, Tokens
 
 PUBLISHED_WINDOW = 128  # for `bpc_windows` of a model that has no context limit
+MOST_AT_ONCE = 1 << 25  # log-probabilities, which take 128 MB
 
 
 def batch_tokens(model: LanguageModel) -> int:
@@ -30,19 +31,33 @@ def disjoint(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
     return strided(model, tokens, window, window)
 
 
+def _in_parts(model: LanguageModel, windows: Tokens, last: int) -> Iterator[Floats]:
+    """The `last` predictions of each window, end to end, and never too many at once."""
+    size = max(MOST_AT_ONCE // len(model.tokenizer.pieces), 1)
+    if len(windows) * last <= size:
+        yield model.predict(windows, last=last).reshape(len(windows) * last, -1)
+        return
+    for window in windows:
+        state, read = model.start(), 0
+        for start in range(len(window) - last, len(window), size):
+            end = min(start + size, len(window))
+            yield model.predict(window[None, read:end], state, end - start)[0]
+            read = end
+
+
 def strided(model: LanguageModel, tokens: Tokens, window: int, stride: int) -> Iterator[Floats]:
     """Windows start every `stride` tokens, and each predicts what the last one did not reach."""
     inputs = tokens[:-1]
     if not len(inputs):
         return
-    yield model.predict(inputs[None, :window])[0]
+    yield from _in_parts(model, inputs[None, :window], min(window, len(inputs)))
     starts = range(stride, len(inputs) - window + 1, stride)
     rows = max(batch_tokens(model) // window, 1)
     for first in range(0, len(starts), rows):
         batch = inputs[np.array(starts[first : first + rows])[:, None] + np.arange(window)]
-        yield np.concatenate(model.predict(batch, last=stride))
+        yield from _in_parts(model, batch, stride)
     if (left := len(inputs) - window - len(starts) * stride) > 0:
-        yield model.predict(inputs[None, (len(starts) + 1) * stride :], last=left)[0]
+        yield from _in_parts(model, inputs[None, (len(starts) + 1) * stride :], left)
 
 
 def with_targets(predictions: Iterator[Floats], tokens: Tokens) -> Iterator[tuple[Floats, Tokens]]:
@@ -63,8 +78,10 @@ def token_bits(predictions: Iterator[Floats], tokens: Tokens) -> Floats:
 def window_bits(model: LanguageModel, windows: Tokens) -> Floats:
     """The bits of every token but the first, in each row of `windows` on its own."""
     rows = max(batch_tokens(model) // windows.shape[1], 1)
-    batches = (windows[row : row + rows].astype(np.int64) for row in range(0, len(windows), rows))
-    return np.concatenate([bits_of(model.predict(b[:, :-1]), b[:, 1:]) for b in batches])
+    batches = (windows[row : row + rows, :-1] for row in range(0, len(windows), rows))
+    parts = (part for batch in batches for part in _in_parts(model, batch, batch.shape[1]))
+    targets = np.append(model.primer, windows[:, 1:])
+    return token_bits(parts, targets).reshape(len(windows), -1)
 
 
 def cache_bytes(model: LanguageModel) -> int:

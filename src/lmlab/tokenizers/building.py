@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from lmlab.core.files import Json, stored_blocks
-from lmlab.core.params import Config
+from lmlab.core.params import Config, lookup
 from lmlab.core.protocol import Tokenizer
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.tokenizers.pretrained import END_IDS, PretrainedTokenizer
 from lmlab.tokenizers.segmentation import MOST_TOKENS
 from lmlab.tokenizers.words import WordTokenizer, train_words
 
@@ -59,6 +60,8 @@ TokenizerConfig = Annotated[CharacterConfig | BpeConfig | WordConfig, Field(disc
 
 
 def from_json(stored: Json) -> Tokenizer:
+    if lookup(stored, END_IDS) is not None:
+        return PretrainedTokenizer(stored)
     vocab = stored["model"]["vocab"]
     if stored["model"]["type"] == "WordLevel":
         return WordTokenizer(sorted(vocab, key=vocab.get))

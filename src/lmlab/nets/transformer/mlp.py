@@ -13,7 +13,7 @@ from lmlab.nets.layers import Linear
 
 
 class MlpConfig(Config):
-    activation: Literal["gelu", "swiglu", "relu2"] = "gelu"
+    activation: Literal["gelu", "gelu-tanh", "swiglu", "relu2"] = "gelu"
     ratio: float = Field(
         default=4.0, gt=0, le=1024
     )  # hidden units that a token uses, per unit of width
@@ -27,8 +27,10 @@ class MlpConfig(Config):
         if self.activation == "swiglu":
             gate, value = x.chunk(2, -1)
             x = F.silu(gate) * value
+        elif self.activation == "relu2":
+            x = squared_relu(x)
         else:
-            x = F.gelu(x) if self.activation == "gelu" else squared_relu(x)
+            x = F.gelu(x, approximate="tanh" if self.activation == "gelu-tanh" else "none")
         return F.dropout(x, self.dropout, training)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lmlab.core.params import Share
 from lmlab.nets.cache import ForwardState
-from lmlab.nets.layers import RmsNorm
+from lmlab.nets.layers import NORM_EPS, RmsNorm
 from lmlab.nets.limits import CountOrZero, Layers
 from lmlab.nets.network import ArchitectureConfig
 from lmlab.nets.transformer.attention import Attention, AttentionConfig, LatentAttention
@@ -28,6 +28,7 @@ class TransformerConfig(ArchitectureConfig):
     positions: Literal["learned", "sinusoidal", "rope", "alibi", "none"] = "learned"
     rope_base: float = Field(10_000.0, gt=1)
     norm: Literal["layer", "rms"] = "layer"
+    norm_eps: float = Field(NORM_EPS, gt=0)
     bias: bool = True
     dropout: Share = 0.0  # of what each sublayer adds
     conv: CountOrZero = 0  # positions blended before each sublayer
@@ -78,8 +79,8 @@ class TransformerConfig(ArchitectureConfig):
 
 def _norm(config: TransformerConfig) -> nn.Module:
     if config.norm == "layer":
-        return nn.LayerNorm(config.width, bias=config.bias)
-    return RmsNorm(config.width)
+        return nn.LayerNorm(config.width, config.norm_eps, bias=config.bias)
+    return RmsNorm(config.width, config.norm_eps)
 
 
 class Sublayer(nn.Module):

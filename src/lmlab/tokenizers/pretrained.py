@@ -1,0 +1,146 @@
+"""A pretrained model's tokenizer, run by the `tokenizers` library.
+
+Bits per character are exact only if the tokens spell the text, byte for byte. So `lossless` takes
+out the steps that change a text, and `encode` checks the spelling of what it returns.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import regex
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import Json
+from lmlab.core.params import lookup
+from lmlab.core.protocol import END_OF_TEXT, Tokens
+from lmlab.tokenizers.bpe import BYTE_NAMES
+
+END_IDS = "post_processor.special_tokens.end_of_text.ids"  # where `lossless` notes the EOS token
+SPACE = "▁"  # as SentencePiece writes it
+_BYTES = {name: byte for byte, name in enumerate(BYTE_NAMES)}
+_LAST_WORD_END = regex.compile(r"(?r)(?<=[\p{L}\p{N}])[ \n]")  # no token reaches across one
+
+
+def extra(module: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise LabError(
+            f"pretrained models need {module}; run `pip install huggingface_hub tokenizers`, "
+            "or install lmlab with its `pretrained` extra"
+        ) from None
+
+
+def _steps(part: Json | None) -> list[Json]:
+    """Of a normalizer, a pre-tokenizer or a decoder, which may be a sequence of such."""
+    if not part:
+        return []
+    inner = part.get("normalizers") or part.get("pretokenizers") or part.get("decoders")
+    return [step for each in inner for step in _steps(each)] if inner else [part]
+
+
+def _parsed(stored: Json) -> Any:
+    library = extra("tokenizers")
+    try:
+        return library.Tokenizer.from_str(json.dumps(stored))
+    except Exception as error:  # the library has no class of its own
+        raise LabError(f"tokenizer.json is damaged: {error}") from None
+
+
+def lossless(original: Json, vocab_size: int, eos: int | None) -> Json:
+    """A checkpoint's tokenizer.json, less whatever adds to a text, alters it or cuts it short."""
+    tokenizer = _parsed(original)
+    if (count := tokenizer.get_vocab_size()) > vocab_size:
+        raise LabError(f"tokenizer.json has {count:,} tokens, but vocab_size is {vocab_size:,}")
+    # Embeddings are often padded to a round number of rows.
+    tokenizer.add_special_tokens([f"<|unused-{index}|>" for index in range(count, vocab_size)])
+    stored = json.loads(tokenizer.to_str())
+    if (kind := stored["model"]["type"]) != "BPE":
+        raise LabError(f"a {kind} tokenizer cannot be loaded; only BPE can")
+
+    stored["model"]["dropout"] = stored["truncation"] = stored["padding"] = None
+    spaces = [step for step in _steps(stored["normalizer"]) if step.get("content") == SPACE]
+    stored["normalizer"] = spaces[0] if spaces else None
+    for step in _steps(stored["pre_tokenizer"]):
+        step |= {"add_prefix_space": False} if step["type"] == "ByteLevel" else {}
+        step |= {"prepend_scheme": "never"} if step["type"] == "Metaspace" else {}
+    for token in stored["added_tokens"]:
+        token["lstrip"] = token["rstrip"] = False
+
+    ends = [token for token in stored["added_tokens"] if token["special"] and token["id"] == eos]
+    end = {"ids": [token["id"] for token in ends], "tokens": [token["content"] for token in ends]}
+    first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    stored["post_processor"] = {
+        "type": "TemplateProcessing",  # one that adds nothing
+        "single": [first],
+        "pair": [first, second],
+        "special_tokens": {"end_of_text": {"id": "end_of_text", **end}},
+    }
+    return stored
+
+
+def _spelling(name: str, kinds: set[str], spaces: bool) -> bytes:
+    if "ByteLevel" in kinds and _BYTES.keys() >= set(name):
+        return bytes(_BYTES[character] for character in name)
+    if "ByteFallback" in kinds and regex.fullmatch(r"<0x[0-9A-F]{2}>", name):
+        return bytes.fromhex(name[3:5])
+    return (name.replace(SPACE, " ") if spaces else name).encode()
+
+
+class PretrainedTokenizer:
+    """The name of a special token in a text is plain text. The EOS token parts documents."""
+
+    def __init__(self, stored: Json) -> None:
+        self._stored, self._library = stored, _parsed(stored)
+        self._library.encode_special_tokens = True
+        steps = [s for p in ("normalizer", "pre_tokenizer", "decoder") for s in _steps(stored[p])]
+        kinds = {step["type"] for step in steps}
+        spaces = any(SPACE in (step.get("content"), step.get("replacement")) for step in steps)
+        names = map(self._library.id_to_token, range(self._library.get_vocab_size()))
+        self.pieces = [_spelling(name, kinds, spaces) for name in names]
+
+        self._apart: dict[str, list[int]] = {}  # characters that the library must not see
+        if spaces and "ByteFallback" in kinds:  # or it would be read as a space
+            self._apart[SPACE] = [self.pieces.index(bytes([byte])) for byte in SPACE.encode()]
+        for eos in lookup(stored, END_IDS):
+            end = END_OF_TEXT.encode()
+            self.pieces = [piece.replace(end, "\ufffd".encode()) for piece in self.pieces]
+            self.pieces[eos], self._apart[END_OF_TEXT] = end, [eos]
+
+    def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
+        held = ""
+        for block in blocks:
+            if word_end := _LAST_WORD_END.search(block):
+                yield self._tokens(held + block[: word_end.start()])
+                held = block[word_end.start() :]
+            else:
+                held += block
+        yield self._tokens(held)
+
+    def _tokens(self, text: str) -> Tokens:
+        tokens: list[int] = []
+        for part in regex.split(f"([{''.join(self._apart)}])", text) if self._apart else [text]:
+            tokens += self._apart.get(part) or self._spelled(part)
+        return np.array(tokens, np.int64)
+
+    def _spelled(self, text: str) -> list[int]:
+        try:
+            wanted = text.encode()
+            tokens = self._library.encode(text, add_special_tokens=False).ids
+        except Exception as error:  # the library has no class of its own
+            raise LabError(f"the tokenizer cannot read this text: {error}") from None
+        spelled = b"".join(self.pieces[token] for token in tokens)
+        if spelled != wanted:  # it drops a byte that it has no token for
+            got = spelled.decode(errors="replace")
+            at = next((n for n, c in enumerate(text) if got[n : n + 1] != c), len(text) - 1)
+            raise LabError(
+                f"the tokenizer cannot spell {text[at]!r} (U+{ord(text[at]):04X}), met after "
+                f"{text[max(at - 20, 0) : at]!r}, so the model gives the text no probability"
+            )
+        return tokens
+
+    def to_json(self) -> Json:
+        return self._stored
