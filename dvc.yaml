@@ -5,6 +5,7 @@
 vars:
   - ngrams: {}
     networks: {}
+    pretrained: {}
     fine_tuned: {}
     mixtures: {}
     studies: {vocabulary: {}, orders: {}, position: {}, calibration: {}, routing: {}, collapse: {},
@@ -68,6 +69,15 @@ stages:
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
         - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}
+
+  fetch:
+    foreach: ${pretrained}
+    do:
+      cmd: python -m stages.fetch ${key}
+      params: ["pretrained.${key}"]
+      deps: [stages/fetch.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/nets,
+        src/lmlab/pretrained]
+      outs: ["data/models/${key}"]
 
   # A block of its own, since a dep cannot be optional.
   tune:
