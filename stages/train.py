@@ -12,7 +12,7 @@ from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
 from lmlab.training.entries import Entry, read_entry
 from lmlab.training.fine_tuning import require_network, tuned_entry, tuning_data
-from lmlab.training.fitting import Fitted, curve_csv, kept_losses
+from lmlab.training.fitting import Fitted, curve_csv
 from lmlab.training.resume import discard
 from lmlab.training.runs import fit_seeds
 
@@ -60,7 +60,7 @@ def main(params: Params, name: str, block: str = "networks") -> Path | None:
     discard(f"train@{name}")
     print(f"{name}: {first.record['steps']:,} steps, {first.seconds:.2f} s in training steps")
     if start := first.record["start"]:
-        before, after = start["held_out_bits"], kept_losses(first.record)["held_out_bits"]
+        before, after = start["held_out_bits"], first.record["kept"]["held_out_bits"]
         print(f"{name}: from {before:.3f} to {after:.3f} bits a token on the held-out slice")
     return MODELS / name / RECORD
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lmlab.commands.repro import repro as repro
     from lmlab.commands.sizing import optimal_size as optimal_size
     from lmlab.commands.sizing import size as size
+    from lmlab.commands.train import train as train
     from lmlab.core.errors import LabError as LabError
     from lmlab.pipeline.leftovers import clean as clean
     from lmlab.pipeline.status import problems as problems
@@ -30,6 +31,7 @@ _HOMES = {
     "load": "commands.model",
     "repro": "commands.repro",
     "optimal_size": "commands.sizing",
+    "train": "commands.train",
     "size": "commands.sizing",
     "clean": "pipeline.leftovers",
     "problems": "pipeline.status",

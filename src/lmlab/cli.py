@@ -4,7 +4,7 @@ import json
 import sys
 from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -39,6 +39,18 @@ def init(folder: str, **options: Any) -> None:
     example: lmlab init alice --text alice.txt"""
     api.init(folder, **options)
     print(f"Made a lab in {folder}. In it, run `lmlab repro fast` for a first result.")
+
+
+def train(text: list[str], out: str, changes: Sequence[str] = (), **options: Any) -> None:
+    """Train a model on your text, or fine-tune one, with no lab.
+
+    example: lmlab train alice.txt --out alice --set train.steps=100"""
+    from lmlab.commands.recipes import parse_changes
+
+    reading = options.keys() & {"encoding", "field", "separator", "include", "valid"}
+    settings = parse_changes([*changes], corpus={key: options.pop(key) for key in reading})
+    model = api.train(text, out, **options, **settings)
+    print(f"{model.describe()}\nThe model is in {out}.")
 
 
 def upgrade() -> None:
@@ -163,6 +175,18 @@ def parser() -> Parser:
     add("--profile", choices=["default", "minimal", "demo", "gpu", "ptb"])
     add("--valid", metavar="PATH", help="a validation text, to use as it is")
     add("--test", metavar="PATH", help="a test text, to use as it is")
+    add("--include", metavar="GLOB", help="the files of a folder to read")
+
+    add = command(train, "encoding")
+    add("text", nargs="+", metavar="TEXT", help="files or folders")
+    add("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
+    add("--recipe", metavar="NAME", help="such as fast (the default), best, llama or kn6")
+    add("--from", dest="init_from", metavar="MODEL", help=f"start from {MODEL}")
+    add("--minutes", type=float, metavar="N", help="take as many steps as fit in this time")
+    change = "change a param, as in net.width=128; may be repeated"
+    add("-S", "--set", dest="changes", action="append", metavar="KEY=VALUE", help=change)
+    add("--params", metavar="FILE", help="take the recipes from this params.yaml")
+    add("--valid", metavar="PATH", help="a validation text, to use as it is")
     add("--include", metavar="GLOB", help="the files of a folder to read")
 
     command(upgrade)

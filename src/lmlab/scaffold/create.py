@@ -50,8 +50,18 @@ WRITTEN = {
 }
 
 
+def _template() -> Path:
+    return PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+
+
+def shipped_params() -> Path:
+    """The params.yaml that a new lab starts with."""
+    originals = PACKAGE / "originals"
+    return (originals if originals.is_dir() else _template()) / "params.yaml"
+
+
 def copy_template(lab: Path) -> None:
-    template = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+    template = _template()
     litter = shutil.ignore_patterns("__pycache__", "template", ".*", "*~")
     shutil.copytree(PACKAGE, lab / "src/lmlab", ignore=litter)
     shutil.copytree(template / "stages", lab / "stages", ignore=litter)

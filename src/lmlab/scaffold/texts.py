@@ -12,7 +12,7 @@ from lmlab.corpus.choosing import included
 from lmlab.corpus.gather import try_reading
 from lmlab.corpus.listing import GIT, LITTER, UNSEEN, Found, survey
 from lmlab.corpus.settings import CorpusConfig, Pinned, local_paths
-from lmlab.corpus.sources import sort_out
+from lmlab.corpus.sources import Sources, sort_out
 
 TEXT = Path("text")
 
@@ -57,13 +57,18 @@ def _survey(paths: Sequence[Path], include: str | list[str] | None = None) -> Fo
     return {file: why for found in each for file, why in found.items()}
 
 
-def add_texts(lab: Path, paths: Sequence[Path], **settings: Any) -> Json:
-    """Copy the texts into the lab, say what was left out, and give the params that read them."""
+def find_texts(paths: Sequence[Path], settings: Json) -> tuple[CorpusConfig, Sources]:
+    """The files to read, given the user's paths and further params of `corpus`."""
     settings = {key: str(v) if isinstance(v, Path) else v for key, v in settings.items()}
     config: CorpusConfig = parse(CorpusConfig, settings, "corpus")
     local = {name: each for name, each in config.given.items() if not isinstance(each, Pinned)}
     given = {name: _survey(local_paths(source)) for name, source in local.items()}
-    sources = sort_out(_survey(paths, config.include), given, config)
+    return config, sort_out(_survey(paths, config.include), given, config)
+
+
+def add_texts(lab: Path, paths: Sequence[Path], **settings: Any) -> Json:
+    """Copy the texts into the lab, say what was left out, and give the params that read them."""
+    config, sources = find_texts(paths, settings)
     try_reading(sources, config, needs_training=bool(paths))  # now, under the user's own names
 
     # Globs are matched again in the lab, so under them a file must keep its name.

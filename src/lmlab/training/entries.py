@@ -16,8 +16,10 @@ MOST_CANDIDATES = 256
 Seeds = Annotated[int, Field(ge=1, le=100)]
 Values = Annotated[list[Any], Field(min_length=2)]
 # These say what the runs are, or what they are judged on.
-FIXED = ("train.seed", "train.hold_out", "train.processes", "train.machines", "train.threads")
-FIXED += ("train.init_from",)
+FIXED = {
+    *("train.seed", "train.init_from", "train.hold_out"),
+    *("train.processes", "train.machines", "train.threads"),
+}
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,10 @@ from lmlab.training.entries import Entry, entry_of
 # The start is one of the steps to choose from, so the result is never worse on the held-out slice.
 ALWAYS: Json = {"hold_out": 0.05, "evaluations": 8, "keep_best": True, "first_loss_margin": None}
 # What one of our own networks hands down of its training, and what becomes of its rates.
-INHERITED = ("steps", "passes", "taper", "batch", "length", "windows", "optimizer", "schedule")
-INHERITED += ("clip", "z_loss")
+INHERITED = (
+    *("steps", "passes", "taper", "batch", "length", "windows"),
+    *("optimizer", "schedule", "clip", "z_loss", "threads"),
+)
 RATE_SHARE = 0.5
 # For a pretrained model, which comes with no recipe and is large.
 PRETRAINED: Json = {
@@ -42,8 +44,8 @@ def _inherited(train: Json) -> Json:
     if train.get("init_from"):  # its rates were lowered already
         return kept | {key: train[key] for key in ("evaluations", "evaluated_tokens")}
     optimizer = train["optimizer"]
-    rates = {key: rate for key, rate in optimizer.items() if key.endswith("rate") and rate}
-    return kept | {"optimizer": optimizer | {key: RATE_SHARE * rates[key] for key in rates}}
+    rates = [key for key in optimizer if key.endswith("rate") and optimizer[key]]
+    return kept | {"optimizer": optimizer | {key: RATE_SHARE * optimizer[key] for key in rates}}
 
 
 def recipe_of(parent: Json) -> Json:
@@ -60,9 +62,7 @@ def tuned_entry(parent: Json, own: Json, where: str) -> Entry:
     for path in flatten(own) | flatten(lookup(own, "search") or {}):
         fixed = path == "tokenizer" or path.startswith("net.")
         if fixed and not path.endswith("dropout"):
-            raise LabError(
-                f"{path} comes from the parent, so {where or 'fine-tuning'} cannot set it"
-            )
+            raise LabError(f"{where}: {path} comes from the parent, and cannot be set")
     return entry_of(recipe_of(parent), own, where)
 
 

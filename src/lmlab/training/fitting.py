@@ -36,12 +36,6 @@ def curve_csv(curve: list[Json]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def kept_losses(record: Json) -> Json:
-    """Those of the step that the run ended with."""
-    by_step = {0: record["start"]} | {point["step"]: point for point in record["curve"]}
-    return by_step[record["kept_step"]]
-
-
 def _descended(parent: Json, size: Json) -> Json:
     """A parent's training is part of its child's. That of a pretrained model is not known."""
     before = {key: parent["size"][key] for key in ("tokens", "flops")}
@@ -78,8 +72,9 @@ def fit(
     record = {
         "steps": progress.step,
         "passes": run.passes,
-        "kept_step": progress.kept_step,
+        "kept_step": progress.kept["step"],
         "start": progress.start,
+        "kept": progress.kept,
         "first_loss": progress.first_loss,
         "last_bits": progress.curve[-1]["train_bits"],
         "spikes": progress.spikes,

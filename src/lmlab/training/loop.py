@@ -57,7 +57,7 @@ def train(
     length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
-    evaluations = _evaluated_steps(config, steps)
+    evaluations = evaluated_steps(config, steps)
     snapshots = {max(round(share * steps), 1) for share in config.snapshots}
     leg = min(math.ceil(steps / LEGS), LONGEST_LEG)
     stops = sorted({*range(leg, steps, leg), steps, *evaluations, *snapshots})
@@ -83,7 +83,7 @@ def train(
         return losses
 
     if config.keep_best and not progress.start:
-        progress.start = evaluate()
+        progress.start = {"step": 0} | evaluate()
 
     quiet = not label or ranks.rank() > 0
     bar = tqdm(desc=label, total=steps, initial=progress.step, disable=quiet)
@@ -131,7 +131,7 @@ def train(
     return TrainingRun(progress, taken, batches.length, passes, seconds)
 
 
-def _evaluated_steps(config: TrainConfig, steps: int) -> set[int]:
+def evaluated_steps(config: TrainConfig, steps: int) -> set[int]:
     even = {-(-steps * n // config.evaluations) for n in range(1, config.evaluations + 1)}
     if not config.keep_best:
         return even

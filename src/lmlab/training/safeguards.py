@@ -70,8 +70,10 @@ class Progress:
         return better
 
     @property
-    def kept_step(self) -> int:
-        return self.best_step if math.isfinite(self.best_loss) else self.step
+    def kept(self) -> Json:
+        """The losses of the step that the run ends with."""
+        step = self.best_step if math.isfinite(self.best_loss) else self.step
+        return next(point for point in [*self.curve, self.start] if point["step"] == step)
 
     def stale(self) -> int:
         """Evaluations since the best one."""

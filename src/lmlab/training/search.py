@@ -10,7 +10,7 @@ from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset, characters_per_token
 from lmlab.training import ranks
 from lmlab.training.entries import Entry, points
-from lmlab.training.fitting import Fitted, kept_losses
+from lmlab.training.fitting import Fitted
 from lmlab.training.safeguards import Diverged
 from lmlab.training.settings import NetworkConfig
 
@@ -50,7 +50,7 @@ def _trial(data: Dataset, config: NetworkConfig, fit: Fit, label: str) -> float 
     except Diverged:
         return None
     characters = characters_per_token(data.tokenizer)[data.valid].mean()
-    return ranks.from_first(float(kept_losses(record)["valid_bits"] / characters))
+    return ranks.from_first(float(record["kept"]["valid_bits"] / characters))
 
 
 def _is_at_edge(value: Any, values: list[Any]) -> bool:

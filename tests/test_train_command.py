@@ -1,0 +1,136 @@
+"""`lmlab train` and fine-tuning, with no lab."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+
+from lmlab import api
+from lmlab.commands.recipes import parse_changes
+from lmlab.core.errors import LabError
+from lmlab.training import step
+
+FIRST, SECOND = tiny.TEXT[:20_000], tiny.TEXT[20_000:40_000].upper()
+SMALL = {
+    "tokenizer": {"kind": "bpe", "vocab_size": 280},
+    "net": {"layers": 1, "width": 16, "context": 16},
+    "runtime": {"precision": "fp32"},
+}
+
+
+def train(text, out, **options):
+    (file := Path(out).with_suffix(".txt")).write_bytes(text.encode())
+    return api.train(file, out, **options)
+
+
+def files(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+@pytest.fixture(scope="module")
+def parent(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models") / "parent"
+    train(FIRST, folder, recipe="modern", train={"steps": 40}, **SMALL)
+    return folder
+
+
+def test_the_loss_is_that_of_the_last_tenth_and_nothing_else_is_left():
+    model = train(FIRST, "out", recipe="kn6", order=3)
+    assert model.valid == api.load("out").score_text(FIRST[18_000:])
+    assert model.config["params"]["order"] == 3
+    assert f"{model.valid.bpc:.4f}" in model.describe()
+    assert sorted(map(str, Path().iterdir())) == ["out", "out.txt"]
+
+
+def test_fine_tuning_starts_from_the_parent_and_learns_the_new_text(parent):
+    child, start = train(SECOND, "child", init_from=parent), api.load(parent)
+    assert child.before == start.score_text(SECOND[18_000:])
+    assert child.valid.bpc < child.before.bpc - 0.5
+    assert child.stored.tokenizer == start.stored.tokenizer
+    assert child.config["size"]["tokens"] > start.config["size"]["tokens"]
+    grandchild = train(FIRST, "grandchild", init_from="child", train={"steps": 2})
+    rates = [
+        each.config["params"]["train"]["optimizer"]["rate"] for each in (start, child, grandchild)
+    ]
+    assert rates[0] > rates[1] == rates[2]
+
+
+def test_a_run_that_only_does_harm_gives_back_the_parent(parent):
+    harmful = {"steps": 8, "optimizer": {"rate": 30.0, "head_rate": 30.0}}
+    child = train(FIRST, "child", init_from=parent, train=harmful)
+    assert child.record["kept_step"] == 0 and child.valid == child.before
+    for name, array in api.load(parent).stored.arrays.items():
+        np.testing.assert_array_equal(child.stored.arrays[name], array)
+
+
+def test_the_step_is_not_chosen_on_the_validation_text(parent):
+    def weights(out, valid):
+        Path(f"{out}-valid.txt").write_bytes(valid.encode())
+        given = {"valid": f"{out}-valid.txt"}
+        train(SECOND, out, init_from=parent, train={"steps": 8}, corpus=given)
+        return files(out)["model.safetensors"]
+
+    assert weights("a", tiny.TEXT[50_000:52_000]) == weights("b", tiny.TEXT[50_000:52_000].upper())
+
+
+def test_minutes_become_steps_that_repeat_the_run(monkeypatch):
+    now, call = [0.0], step.Stepper.__call__
+
+    def slow_step(*arguments):
+        now[0] += 0.5
+        return call(*arguments)
+
+    monkeypatch.setattr(step.Stepper, "__call__", slow_step)
+    for clock in ("time.monotonic", "time.perf_counter"):
+        monkeypatch.setattr(clock, lambda: now[0])
+    options = SMALL | {"recipe": "modern", "train": {"evaluated_tokens": 64}}
+    timed = train(FIRST, "timed", minutes=1, **options)
+    assert 57 <= now[0] <= 60
+    train(FIRST, "again", **options | {"train": timed.config["params"]["train"]})
+    assert files("again") == files("timed")
+    with pytest.raises(LabError, match="too short"):
+        train(FIRST, "hurried", minutes=0.02, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "fault"),
+    [
+        ({"recipe": "fsat"}, "recipe fsat is neither"),
+        ({"net": {"widht": 8}}, "net.widht is not a known setting"),
+        ({"tokenizer": "bpe7"}, "tokenizers.bpe7"),
+        ({"minutes": -1}, "minutes"),
+        ({"minutes": 1, "train": {"steps": 5}}, "minutes excludes"),
+        ({"recipe": "kn6", "minutes": 1}, "takes no minutes"),
+        ({"init_from": "nowhere"}, "nowhere is neither"),
+        ({"init_from": "counts"}, "counts is not a network"),
+        ({"init_from": "net", "net": {"width": 8}}, "net.width comes from the parent"),
+        ({"init_from": "net"}, "the tokenizer lacks"),
+        ({"train": {"processes": 2, "batch": 2}}, "need a lab"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(options, fault):
+    tiny.stored_network().write(Path("net"))
+    tiny.stored_ngram(tiny.dataset("abc")).write(Path("counts"))
+    with pytest.raises(LabError, match=fault):
+        train(FIRST, "out", **options)
+    assert not Path("out").exists()
+
+
+def test_an_existing_folder_is_left_alone():
+    Path("out").mkdir()
+    Path("out/mine").write_text("mine")
+    with pytest.raises(LabError, match="already exists"):
+        train(FIRST, "out")
+    assert files("out") == {"mine": b"mine"}
+
+
+def test_changes_from_the_command_line():
+    changes = parse_changes(["train.optimizer.rate=1e-3", "net.mixers=[full]", "train.clip=null"])
+    assert changes == {
+        "train": {"optimizer": {"rate": 0.001}, "clip": None},
+        "net": {"mixers": ["full"]},
+    }
+    for bad in ("steps", "=1", "net={", "out=x"):
+        with pytest.raises(LabError):
+            parse_changes([bad])
