@@ -103,7 +103,8 @@ networks:
   alibi: {recipe: study, tokenizer: char, net: {positions: alibi}}
 
   gqa: {recipe: study, tokenizer: char, net: {attention: {kv_heads: 1}}}
-  mla: {recipe: study, tokenizer: char, net: {attention: {latent: 32}}}
+  # Only half of each head turns. With this base, that half keeps the fast pairs of `dense`.
+  mla: {recipe: study, tokenizer: char, net: {attention: {latent: 32}, rope_base: 100}}
   sliding: {recipe: study, tokenizer: char, net: {mixers: [sliding, full], attention: {window: 16}}}
   hybrid: {recipe: study, tokenizer: char, net: {mixers: [recurrent, full]}}
 
@@ -234,7 +235,7 @@ recipes:
       evaluations: 4
   narrow:
     seeds: 3
-    search: {train: {optimizer: {rate: [0.015, 0.03, 0.06, 0.12]}}}
+    search: {train: {optimizer: {rate: [0.025, 0.05, 0.1, 0.2]}}}
     net:
       family: transformer
       layers: 2

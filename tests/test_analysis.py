@@ -1,13 +1,22 @@
 import numpy as np
 import pytest
+import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmlab.analysis import calibration, comparison, position, routing, scaling, words
+from lmlab.analysis import words
+from lmlab.analysis.scaling import CHINCHILLA, Law
+from lmlab.comparisons.scaling import measure as scaling
+from lmlab.comparisons.sides import bits_by_character
+from lmlab.scoring.accuracy import top_prediction
+from lmlab.scoring.context import bits_by_context
+from lmlab.studies.calibration import measure as calibration
+from lmlab.studies.position.measure import spans
+from lmlab.studies.routing import measure as routing
 
 
 def test_a_confidence_of_one_shares_the_last_bin():
-    found = calibration.top_prediction(np.array([0.95, 1.0]), np.array([True, False]))
+    found = top_prediction(np.array([0.95, 1.0]), np.array([True, False]))
     assert found["calibration_error"] == pytest.approx(0.475)
 
 
@@ -37,9 +46,20 @@ def test_the_temperature_is_found_on_other_text_than_it_is_scored_on():
     ]
 
 
-def test_positions_are_grouped():
-    means = position.by_position(np.arange(1.0, 41)[None], position.spans(40))
-    assert list(means.items())[7:] == [("8", 8), ("9-16", 12.5), ("17-32", 24.5), ("33-40", 36.5)]
+def test_every_length_of_context_is_measured_on_the_same_targets():
+    model = tiny.model(tiny.stored_network(tiny.NETS["rope"]))
+    tokens, margin = np.random.default_rng(0).integers(8, size=90), 21
+    assert spans(21)[7:] == [(8, 8), (9, 16), (17, 21)]
+
+    def bits(target, context):
+        log_p = model.predict(tokens[None, target - context : target])[0, -1]
+        return -log_p[tokens[target]] / np.log(2)
+
+    found = bits_by_context(model, tokens, spans(21), margin)
+    for (first, last), mean in zip(spans(21), found.values(), strict=True):
+        width = last - first + 1
+        expected = [bits(t, first + (t - first) % width) for t in range(margin, 90 - margin)]
+        assert mean == pytest.approx(np.mean(expected), abs=1e-5)
 
 
 def test_routing_by_token_and_by_chance():
@@ -53,42 +73,11 @@ def test_bits_are_aligned_on_characters():
         "offset": [0, 2, 3, 3],
         "bits": [4.0, 1.0, 2.0, 5.0],
     }  # "ab", then "é" in two, then "c"
-    assert comparison.bits_by_character(table, 4).tolist() == [2, 2, 3, 5]
-
-
-def test_the_interval_covers_the_truth_although_neighbours_are_alike():
-    random, covered = np.random.default_rng(0), 0
-    for _ in range(60):
-        shared, noise = random.exponential(2, 30_000), random.normal(0, 1, 300).repeat(100)
-        found = comparison.paired_difference(shared, shared + 0.1 + noise)
-        covered += found["low"] < 0.1 < found["high"]
-        assert 0.1 < found["high"] - found["low"] < 0.4  # 2 x 1.96 / sqrt(300) is 0.23
-    assert covered >= 52
-
-
-def test_verdicts_allow_for_seeds():
-    paired = comparison.paired_difference(np.ones(500), np.full(500, 0.99))
-    assert comparison.verdict(paired, None) == "better"
-    assert comparison.verdict(paired, {"sd": 0.001, "freedom": 2}) == "better"
-    assert comparison.verdict(paired, {"sd": 0.001, "freedom": 1}) == "within noise"
-    assert (
-        comparison.verdict(comparison.paired_difference(np.ones(500), np.ones(500)), 0)
-        == "within noise"
-    )
-
-
-def test_equal_models_are_told_apart_one_time_in_twenty():
-    random, alarms = np.random.default_rng(0), 0
-    for losses in random.normal(size=(4000, 4)):
-        group = {"names": "abc", "bpc": {"sd": losses[:3].std(ddof=1)}}
-        paired = {"difference": losses[3] - losses[:3].mean(), "beyond_text_noise": True}
-        noise = comparison.seed_noise([group], "bpc")
-        alarms += comparison.verdict(paired, noise, (3, 1)) != "within noise"
-    assert alarms / 4000 == pytest.approx(0.05, abs=0.01)
+    assert bits_by_character(table, 4).tolist() == [2, 2, 3, 5]
 
 
 def test_a_known_law_is_recovered():
-    law = scaling.Law(1.7, 40.0, 0.35, 400.0, 0.5)
+    law = Law(1.7, 40.0, 0.35, 400.0, 0.5)
     n, d = (
         np.append(axis, 1e7) for axis in np.meshgrid([1e4, 4e4, 2e5, 1e6], [1e5, 3e5, 1e6, 4e6])
     )
@@ -104,7 +93,7 @@ def test_a_known_law_is_recovered():
 
 
 def test_the_frontier_against_the_closed_form():
-    _, a, alpha, b, beta = law = scaling.CHINCHILLA
+    _, a, alpha, b, beta = law = CHINCHILLA
     best = (alpha * a / (beta * b)) ** (1 / (alpha + beta)) * (1e20 / 6) ** (beta / (alpha + beta))
     assert scaling.frontier(law, np.array([1e20]))["size"] == pytest.approx([best], rel=0.01)
 

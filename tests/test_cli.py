@@ -59,10 +59,10 @@ def test_score(lmlab):
 
 
 def test_compare_on_a_text(lmlab):
-    assert (
-        "kn is better than net, beyond the text's noise" in lmlab("compare net kn --text text")[1]
-    )
-    assert "within the text's noise" in lmlab("compare net net --text text")[1]
+    tiny.stored_ngram(tiny.dataset("abc" * 99, tiny.LETTERS), "uniform", 1).write(Path("flat"))
+    assert "kn is better than flat" in lmlab("compare flat kn --text text")[1]
+    assert "kn is within noise of kn" in lmlab("compare kn kn --text text")[1]
+    assert "A verdict needs seeds" in lmlab("compare net kn --text text")[1]
 
 
 def cut(path):

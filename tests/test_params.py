@@ -1,13 +1,17 @@
 import json
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
 import tiny
+from ruamel.yaml import YAML
 
 from lmlab import api
 from lmlab.check_params import validate
 from lmlab.core.errors import LabError
 from lmlab.core.params import Params, merge, read_yaml
+from lmlab.scaffold.migration import migrate
+from lmlab.training.entries import network_config, read_entry
 
 DEFAULT = read_yaml(tiny.ROOT / "params.yaml")
 
@@ -24,7 +28,7 @@ def with_value(path, value):
     [
         ("netwroks", {}, "netwroks is not one of"),
         ("runtime.threads", "two", r"runtime.threads: .* integer \(got 'two'\)"),
-        ("recipes.modern.net.widht", 64, r"dense.net.widht is not a known .*recipes.modern"),
+        ("recipes.study.net.widht", 64, r"net.widht is not a known .*recipes.study"),
         ("networks.moe.net.moe.experts", 2.5, "networks.moe.net.moe.experts"),
         ("networks.best.train.steps", True, "networks.best.train.steps"),
         ("networks.dense.net.width", 30, "width must be a multiple"),
@@ -40,14 +44,22 @@ def with_value(path, value):
         ("tokenizers.bpe512.vocab_size", 100, "tokenizers.bpe512.vocab_size"),
         ("ngrams.kn6-held.hold_out", 0, "mixtures.window-kn: members need"),
         ("ngrams.kn6-held.tokenizer", "bpe512", "mixtures.window-kn: members need"),
-        ("sweeps.safeguards.train.hold_out", 0.6, "safeguards.variants.plain.train.hold_out"),
+        ("networks.z-loss.train.hold_out", 0.6, "networks.z-loss.train.hold_out"),
         ("studies.position.ghost", {}, "studies.position: ghost"),
         ("studies.routing.dense", {}, "studies.routing.dense needs a network with experts"),
         ("studies.extension.alibi.methods", {"y": {"method": "yarn"}}, "alibi needs RoPE"),
-        ("sweeps.ablation.nett", {}, "nett is not a known setting"),
+        ("networks.no-conv.nett", {}, "nett is not a known setting"),
+        ("sweeps.ablation", {}, "`lmlab upgrade` rewrites them"),
+        ("networks.dense.net.context", 10**9, "dense.net.context: .* 1048576"),
+        ("networks.dense.net.layers", 10**6, "dense.net.layers: .* 1000"),
+        ("networks.dense.train.batch", 10**6, "dense.train.batch: .* 65536"),
+        ("networks.dense.net.width", 65536, "dense: about .* parameters are past the limit"),
+        ("mixtures.window-kn.members", ["window", "window-kn"], "member of itself"),
+        ("comparisons.experts.analyses", ["lod"], "lod is not one of"),
+        ("comparisons.experts", ["dense", "dense"], "listed twice"),
         ("studies.positions", {}, "studies: positions"),
         ("studies.extension.dense.methods.ntk.method", "nkt", "methods.ntk.method"),
-        ("sweeps.ablation.variants.all.net.conv", -1, "sweeps.ablation.variants.all.net.conv"),
+        ("networks.no-conv.net.conv", -1, "networks.no-conv.net.conv"),
         ("comparisons.experts", ["dense", "ghost"], "comparisons.experts: ghost"),
         ("corpus.sha256", None, "a url needs its sha256"),
     ],
@@ -64,6 +76,53 @@ def test_every_profile_is_valid(profile):
     validate(params)
     assert {"fast", "best", "dense", "moe"} <= set(params.tree["models"])
     assert (params.tree == DEFAULT) == (profile == "default")
+
+
+def test_the_minimal_profile_fits_a_screen_and_has_the_real_fast():
+    api.init("lab", profile="minimal")
+    params = Params(Path("lab/params.yaml"))
+    validate(params)
+    assert len(params.path.read_text().splitlines()) <= 50
+    real = network_config(Params(tiny.ROOT / "params.yaml"), "fast").with_train(threads=None)
+    assert real in read_entry(params, "fast").candidates
+
+
+def test_the_study_recipe_is_modern_with_seeds_and_a_search():
+    study = dict(DEFAULT["recipes"]["study"])
+    assert study.pop("seeds") == 3 and study.pop("search")
+    rate = {"train": {"optimizer": {"matrix_rate": 0.02}}}
+    assert merge(study, rate) == DEFAULT["recipes"]["modern"]
+
+
+def test_the_order_of_a_mapping_is_never_seen():
+    Path("params.yaml").write_text("a: {y: 1, x: {q: 1, p: 2}}")
+    assert json.dumps(Params().get("a", dict)) == '{"x": {"p": 2, "q": 1}, "y": 1}'
+
+
+def test_params_and_claims_of_the_first_release_are_migrated():
+    params = YAML().load(tiny.ROOT / "tests/params-0.1.0.yaml")
+    paths = ["sweeps.ablation.against.no-conv.low", "sweeps.scaling.variants.w16-125.bpc_windows"]
+    claims = {"claims": [{"ascending": paths}, {"metric": "models.moe-2.bpc"}]}
+    migrate(params, claims)
+    YAML().dump(params, Path("params.yaml"))
+    validate(new := Params())
+    assert claims["claims"][0]["ascending"] == [
+        "comparisons.ablation.against.ablation-no-conv.low",
+        "models.scaling-w16-125.bpc_windows",
+    ]
+    seeds = {name: read_entry(new, name).seeds for name in new.names("networks")}
+    assert {name for name in seeds if seeds[name] == 3} == {
+        *("dense", "moe", "fast", "ablation-all", "dropout-all"),
+        *("balancing-unbalanced", "tokenizers-char", "safeguards-plain"),
+    }
+    assert "moe-2" in seeds and "moe-1" not in seeds
+    stopped = network_config(new, "safeguards-early-stopping")
+    assert (stopped.net.width, stopped.train.max_tokens, stopped.train.patience) == (64, 20_000, 3)
+    assert new.tree["comparisons"]["scaling"]["sides"][-1] == "scaling-w112-1000"
+    assert new.tree["comparisons"]["scaling"]["analyses"] == ["scaling"]
+    for settled in (params, DEFAULT):
+        migrate(again := deepcopy(settled), claims)
+        assert again == settled
 
 
 def test_scientific_notation_is_a_number():

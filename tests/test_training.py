@@ -109,6 +109,20 @@ def test_watching_a_run_does_not_change_it():
     assert weights(fit(DATA, watched, tiny.RUNTIME)) == weights(fit(DATA, plain, tiny.RUNTIME))
 
 
+def test_the_curve_is_shown_as_it_grows():
+    seen = []
+    fitted = fit(DATA, tiny.config(steps=40), tiny.RUNTIME, watch=lambda c: seen.append(len(c)))
+    assert seen == list(range(1, 21)) and len(fitted.record["curve"]) == 20
+
+
+def test_max_tokens_trains_on_the_end_of_the_text_alone():
+    other_start = tiny.dataset(tiny.TEXT[4000:9000], DATA.tokenizer)
+    config = tiny.config(max_tokens=3000)
+    assert weights(fit(DATA, config, tiny.RUNTIME)) == weights(
+        fit(other_start, config, tiny.RUNTIME)
+    )
+
+
 def interrupt_at(monkeypatch, number):
     asked, real = [], Batches.__getitem__
 

@@ -34,6 +34,8 @@ NETS = {
     "moe-full": {"moe": {"experts": 4, "shared": 1, "capacity": 0.5, "bias_step": 0.01}},
     "gqa": ROPE | {"attention": {"heads": 4, "kv_heads": 2}},
     "mla": ROPE | {"attention": {"latent": 6, "qk_norm": True}},
+    "mla-halves": ROPE
+    | {"mixers": ["sliding"], "attention": {"latent": 6, "qk_norm": "halves", "window": 5}},
     "sliding": ROPE | {"mixers": ["sliding", "full"], "attention": {"window": 3}},
     "sliding-alibi": {"positions": "alibi", "mixers": ["sliding"], "attention": {"window": 5}},
     "hybrid": ROPE | {"mixers": ["full", "recurrent"]},

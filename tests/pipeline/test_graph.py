@@ -9,6 +9,27 @@ import tiny
 from lmlab.core.params import read_yaml
 
 STAGES = {n: s.get("do", s) for n, s in read_yaml(tiny.ROOT / "dvc.yaml")["stages"].items()}
+del STAGES["validate"]  # it writes nothing, so nothing of it can be stale
+# These run in every stage, and change no result.
+HARMLESS = [Path("stages/__init__.py"), Path("src/lmlab/process")]
+# What a script imports by name.
+FOUND_BY_NAME = {
+    "stages.results": ["comparisons/*/measure.py"],
+    "stages.report": ["comparisons/*/figure.py", "studies/*/figure.py"],
+}
+
+
+def filled(stage, text):
+    return text.replace("${kind}", stage.get("vars", [{}])[0].get("kind", ""))
+
+
+def imports_that_run(node):
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        yield from (prefix + name.name for name in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports_that_run(child)
 
 
 def files_of(module):
@@ -21,26 +42,24 @@ def files_of(module):
 
 
 def imported(stage):
-    _, _, script, *arguments = stage["cmd"].split()
+    _, _, script, *arguments = filled(stage, stage["cmd"]).split()
     todo, found = files_of(script), set()
     if script == "stages.study":
-        todo |= files_of(f"lmlab.studies.{arguments[0]}")
-    if script == "stages.validate":
-        todo |= {f.relative_to(tiny.ROOT) for f in tiny.ROOT.glob("src/lmlab/studies/*.py")}
-    while todo:
+        todo |= files_of(f"lmlab.studies.{arguments[0]}.measure")
+    for pattern in FOUND_BY_NAME.get(script, []):
+        todo |= {file.relative_to(tiny.ROOT) for file in tiny.ROOT.glob(f"src/lmlab/{pattern}")}
+    while todo := {file for file in todo - found if not any(map(file.is_relative_to, HARMLESS))}:
         found.add(file := todo.pop())
-        for node in ast.walk(ast.parse((tiny.ROOT / file).read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for name in node.names:
-                    todo |= files_of(prefix + name.name) - found
+        for module in imports_that_run(ast.parse((tiny.ROOT / file).read_bytes())):
+            todo |= files_of(module)
     return {file for file in found if (tiny.ROOT / file).stat().st_size}
 
 
 @pytest.mark.parametrize("name", STAGES)
 def test_deps_are_the_code_that_a_stage_imports(name):
-    files = imported(STAGES[name])
-    deps = [Path(dep) for dep in STAGES[name]["deps"] if dep.startswith(("src/", "stages/"))]
+    stage = STAGES[name]
+    files = imported(stage)
+    deps = [Path(filled(stage, d)) for d in stage["deps"] if d.startswith(("src/", "stages/"))]
     assert not [file for file in files if not any(map(file.is_relative_to, deps))]
     assert not [dep for dep in deps if not any(file.is_relative_to(dep) for file in files)]
 

@@ -13,8 +13,9 @@ from markdown_it import MarkdownIt
 
 from lmlab import api
 from lmlab.core.files import read_json
+from lmlab.core.folders import MODELS, seed_folders
 from lmlab.core.params import Params
-from lmlab.pipeline.status import in_order, open_repo
+from lmlab.pipeline.engine import reading
 from lmlab.reporting import markdown
 
 AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp; {{ d }} ${e}\n"
@@ -23,8 +24,9 @@ AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp
 def run_every_stage(monkeypatch, lab):
     monkeypatch.chdir(lab)
     monkeypatch.setattr(sys, "path", [str(tiny.ROOT), *sys.path])
-    with open_repo() as repo:
-        commands = [stage.cmd.split()[2:] for stage in in_order(repo) if stage.name != "validate"]
+    with reading() as pipeline:
+        names = [name for name in pipeline.names if name != "validate"]
+        commands = [pipeline.commands(name)[0].split()[2:] for name in names]
     for script, *arguments in commands:
         import_module(script).main(Params(), *arguments)
     return Path("reports/README.md").read_text("utf-8")
@@ -38,11 +40,11 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
     for number, part in enumerate(parts):
         Path(f"part {number}.txt").write_bytes(part.encode())
     api.init("lab", sorted(Path().glob("part*")), "demo")
-    short = {"train": {"steps": 30}}
+    short = {"train": {"steps": 12}}
     labs.set_params(
         tmp_path / "lab",
         runtime={"threads": 1},
-        recipes=dict.fromkeys(["modern", "early", "narrow", "best"], short),
+        recipes=dict.fromkeys(["study", "early", "narrow", "best"], short),
         networks={"char-small": short},
         studies={"collapse": {"clusters": {"steps": 10}}},
     )
@@ -59,12 +61,13 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
     assert page.count("<table>") == report.count("\n|---|") + report.count("\n|--:|")
     assert not re.search(r"\b(nan|None|inf)\b", re.sub(r"(?s)<pre>.*?</pre>", "", page))
     assert ("`calibration@char-small`: it needs" in report) == (length == 5_000)
-    assert "No network here took more than 30 steps" in report
+    assert ("`extension@dense`: it needs" in report) == (length == 5_000)
+    assert "No network here took more than 12 steps" in report
     assert "No law was fitted: the law is about unseen text" in report
     for name, metrics in read_json(Path("reports/metrics.json")).items():
-        assert metrics["bpc"] == pytest.approx(
-            api.load(name).score_text(Path("data/splits/valid.txt").read_text("utf-8")).bpc
-        )
+        valid = Path("data/splits/valid.txt").read_text("utf-8")
+        seeds = [api.load(seed).score_text(valid).bpc for seed in seed_folders(MODELS / name)]
+        assert metrics["bpc"] == pytest.approx(sum(seeds) / len(seeds))
         assert api.load(name).decode([results["models"][name]["primer"]]) == "\0"
     assert {verdict.outcome for verdict in api.check()} == {"holds", "not applicable"}
     labs.run(Path.cwd(), "dvc commit --force --quiet")  # the stages ran without DVC

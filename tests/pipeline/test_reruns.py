@@ -142,10 +142,9 @@ def test_a_partial_check_waits_for_every_seed_but_not_for_seeds_that_are_gone(la
         "claims: [{name: Mean, source: test, metric: seeds.dense.bpc.mean, max: 9}]"
     )
     assert "FAILS Mean: missing" in labs.run(lab, "lmlab check --partial", fails=True)
-    models = [*labs.read_yaml(lab / "params.yaml")["models"], "dense-1"]
-    labs.set_params(lab, models=models, networks={"dense-1": labs.DEFAULT["networks"]["dense-1"]})
+    labs.set_params(lab, networks={"dense": {"seeds": 2}})
     assert "no claim is about" in labs.run(lab, "lmlab check --partial", fails=True)
-    assert "1 hold" in labs.run(lab, "dvc repro --quiet score@dense-1 && lmlab check --partial")
+    assert "1 hold" in labs.run(lab, "dvc repro --quiet score@dense && lmlab check --partial")
 
 
 def test_a_partial_check_leaves_out_results_of_other_params_or_an_earlier_text(lab):

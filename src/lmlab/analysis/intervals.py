@@ -17,7 +17,7 @@ from lmlab.core.protocol import Floats
 
 CONFIDENCE, POWER = 0.95, 0.8
 # Blocks are long, because neighbouring characters are not independent.
-MOST_BLOCKS, FEWEST_BLOCKS, SHORTEST_BLOCK = 30, 5, 100
+MOST_BLOCKS, FEWEST_BLOCKS, SHORTEST_BLOCK = 30, 10, 100
 
 Verdict = Literal["better", "worse", "within noise", "needs seeds"]
 

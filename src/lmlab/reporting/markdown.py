@@ -38,7 +38,7 @@ def percent(share: float, digits: int = 0) -> str:
 
 
 def teraflops(flops: float) -> str:
-    return f"{flops / 1e12:,.{3 if flops < 1e11 else 2 if flops < 1e13 else 0}f}" if flops else "0"
+    return f"{flops / 1e12:,.0f}" if flops >= 1e13 else f"{flops / 1e12:.2g}"
 
 
 def least(rows: Json, *keys: str) -> str:

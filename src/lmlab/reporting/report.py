@@ -42,11 +42,16 @@ def _leaderboard(results: Json) -> list[Json]:
     return sorted(rows, key=lambda row: row["bpc"])
 
 
+def _has_runs_to_show(sides: dict[str, Json]) -> bool:
+    return any("search" in model or len(model["seeds"]) > 1 for model in sides.values())
+
+
 def draw(results: Json, folder: Path) -> None:
     canvas = Canvas(folder)
     for name, comparison in results["comparisons"].items():
         sides = {side: results["models"][side] for side in comparison["means"]}
-        figures.verdicts(canvas, f"verdicts-{name}", comparison, sides)
+        if _has_runs_to_show(sides):
+            figures.verdicts(canvas, f"verdicts-{name}", comparison, sides)
         for kind, found in comparison["analyses"].items():
             import_module(f"lmlab.comparisons.{kind}.figure").draw(canvas, name, sides, found)
     for kind, entries in _finished(results).items():
@@ -78,6 +83,7 @@ def render(results: Json, verdicts: list[Verdict]) -> str:
         "fact_names": tables.FACT_NAMES,
         "facts": tables.facts,
         "verdict_cells": tables.verdict_cells,
+        "has_runs_to_show": _has_runs_to_show,
         "finding": tables.finding,
         "table": lambda each: tables.as_markdown(tables.rows(each, results["models"])),
     }

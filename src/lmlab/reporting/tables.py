@@ -96,6 +96,6 @@ def finding(comparison: Comparison) -> str:
             amount = "" if verdict == "within noise" else f" by {span}"
             parts.append(f"{listed(names)} {'are' if names[1:] else 'is'} {verdict}{amount}")
     if unjudged := [name for name, row in against.items() if row["verdict"] == "needs seeds"]:
-        which = listed(unjudged) if parts or len(unjudged) < 4 else "any side"
-        parts.append(f"a verdict on {which} needs seeds")
+        which = f" on {listed(unjudged)}" if parts else ""
+        parts.append(f"a verdict{which} needs more than one seed")
     return f"Against `{baseline}`, {'; '.join(parts)}."

@@ -10,7 +10,7 @@ from typing import TypedDict
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from lmlab.analysis.intervals import Difference, Losses, compare
+from lmlab.analysis.intervals import FEWEST_BLOCKS, Difference, Losses, compare
 from lmlab.core.files import Json
 from lmlab.core.folders import MODELS, TRAIN, seed_folders
 from lmlab.core.params import Config
@@ -119,8 +119,9 @@ def measure(entry: StudyEntry, settings: Settings) -> Result:
     compared = settings.tune_factor if settings.tune else max(settings.factors)
     factors = sorted({*settings.factors, compared})
     longest = trained * math.lcm(*factors)
-    require(len(valid), 3 * longest + 1)
-    passages = spread_windows(valid, longest, max(settings.max_tokens, 3 * longest))
+    fewest = FEWEST_BLOCKS if len(settings.methods) > 1 else 3  # passages are a verdict's blocks
+    require(len(valid), fewest * longest + 1)
+    passages = spread_windows(valid, longest, max(settings.max_tokens, fewest * longest))
     text = valid[: settings.max_tokens // GROUPS + 3 * compared * trained]
 
     def extended(method: str, factor: int) -> list[LanguageModel]:
