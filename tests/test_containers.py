@@ -126,6 +126,7 @@ GOOD = '{"text": "fine"}\n' * 70_000  # more than a block
         ("a.jsonl", GOOD + '{"text": 3}', "a.jsonl, line 70001: .* no string named 'text'"),
         ("a.jsonl", GOOD + '{"text": "\\ud83d"}', "a.jsonl, line 70001: half of a surrogate"),
         ("a.jsonl", GOOD + '{"text": "\\u0000"}', "a.jsonl, row 70001: .* NUL"),
+        ("a.jsonl", '{"url": "x"}\n' + GOOD, "a.jsonl, line 1: .* no string named 'text'"),
         ("a.json", '[{"text": "x"}]', "a.json, line 1: .*`jq"),
         ("a.csv", 'id,text\n1,"two\nlines"\n2,one, two\n', "a.csv, line 4: 3 cells"),
         ("a.csv", 'id,text\n1,fine\n2,"open\n3,lost\n', "a.csv, line 3: a quotation mark"),
@@ -142,6 +143,11 @@ def test_a_fault_is_named_by_file_and_line(name, content, message):
     write({name: content}, ".")
     with pytest.raises(LabError, match=message):
         "".join(read_text(Path(name), Reading()))
+
+
+def test_tables_as_people_type_them():
+    assert text_of("a.csv", "id,text\n1,a\n  \n\n2,b") == "a\0b"
+    assert text_of("a.csv", 'text\none, two\n"three; ""four"""') == 'one, two\0three; "four"'
 
 
 def test_quotation_marks_in_a_tsv_file_that_does_not_quote():

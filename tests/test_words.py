@@ -70,9 +70,9 @@ def test_unknown_words_leave_no_bits_per_character():
     model, known = loaded(train_words([TRAIN], 999)), TRAIN[-900:].partition(" ")[2]
     score = model.score_text(known)
     assert "<unk>" in known and score.bpc == score.bits / len(known)
-    score = model.score_text(known + "zebra zebra")
-    assert score.to_json()["unknown"] == 2 and not score.to_json().keys() & {"bpc", "bpb"}
-    with pytest.raises(LabError, match="lacks 2 of the text's words"):
+    score = model.score_text(known + "zebra <unk>s x<unk> <unk>")
+    assert score.to_json()["unknown"] == 3 and not score.to_json().keys() & {"bpc", "bpb"}
+    with pytest.raises(LabError, match="lacks 3 of the text's words"):
         _ = score.bpc
 
 

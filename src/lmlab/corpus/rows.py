@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from io import StringIO
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,6 +21,7 @@ from lmlab.corpus.settings import Reading
 
 Rows = Iterator[list[str | None]]  # in batches; None is an empty cell
 LONGEST_ROW = 1 << 28  # characters
+UNIT_SEPARATOR = "\x1f"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -82,6 +84,13 @@ def _json_objects(path: Path, lines: str, first: int) -> Iterator[tuple[str, Jso
         yield where, row
 
 
+def _json_column(path: Path, lines: str, first: int, field: str | None) -> str:
+    rows = [row for _, row in islice(_json_objects(path, lines, first), 100)]
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    strings = [key for key in columns if any(isinstance(row.get(key), str) for row in rows)]
+    return _column(path, columns, strings, field)
+
+
 def _json_strings(path: Path, lines: str, first: int, name: str) -> list[str | None]:
     data = lines.encode()
     reading = pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
@@ -108,16 +117,16 @@ def _json_lines(path: Path, reading: Reading) -> Rows:
     for lines in _whole_lines(path, reading.encoding):
         if lines.strip():
             if name is None:
-                _, row = next(_json_objects(path, lines, line))
-                strings = [key for key, value in row.items() if isinstance(value, str)]
-                name = _column(path, list(row), strings, reading.field)
+                name = _json_column(path, lines, line, reading.field)
             yield _json_strings(path, lines, line, name)
         line += lines.count("\n")
 
 
-def _delimiter(path: Path, encoding: str) -> str:
+def _delimiter(path: Path, reading: Reading) -> str:
     """The suffix's, unless the header has more of another: spreadsheets often write semicolons."""
-    header = next(_whole_lines(path, encoding)).lstrip("\n").partition("\n")[0]
+    header = next(_whole_lines(path, reading.encoding)).lstrip("\n").partition("\n")[0]
+    if header.strip('" ').casefold() == (reading.field or "text").casefold():
+        return UNIT_SEPARATOR  # with one column, a comma is just text
     usual = "\t" if plain_name(path).suffix == ".tsv" else ","
     return max(usual + "\t;,|", key=header.count)
 
@@ -131,18 +140,19 @@ def _longest_row(path: Path, encoding: str, delimiter: str, quoted: bool) -> int
     try:
         for row in rows:
             width = width or len(row)
-            if len(row) not in (0, width):
-                raise LabError(f"{path}, line {line}: {len(row)} cells, but the header has {width}")
+            if len(row) != width and "".join(row).strip():
+                cells = f"{len(row)} cells, but the header, which must come first, has {width}"
+                raise LabError(f"{path}, line {line}: {cells}")
             longest, line = max(longest, sum(map(len, row)) + width), rows.line_num + 1
     except csv.Error as error:
-        if delimiter == "\t" and quoted:
+        if quoted and plain_name(path).suffix == ".tsv":
             raise
         raise LabError(f"{path}, line {line}: a quotation mark is out of place ({error})") from None
     return longest
 
 
 def _delimited(path: Path, reading: Reading) -> Rows:
-    delimiter, quoted = _delimiter(path, reading.encoding), True
+    delimiter, quoted = _delimiter(path, reading), True
     try:
         longest = _longest_row(path, reading.encoding, delimiter, quoted)
     except csv.Error:  # TSV comes in two kinds, and in this one a quotation mark is just text
@@ -154,6 +164,7 @@ def _delimited(path: Path, reading: Reading) -> Rows:
     quote = '"' if quoted else False
     blocks = pa.csv.ReadOptions(use_threads=False, block_size=size, encoding=reading.encoding)
     parsing = pa.csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=True)
+    parsing.invalid_row_handler = lambda _: "skip"  # only blank lines are left to be invalid
     with open_bytes(path) as file, pa.csv.open_csv(file, blocks, parsing) as table:
         name = _column_in(path, table.schema, reading.field)
     only = pa.csv.ConvertOptions(column_types={name: pa.string()}, include_columns=[name])

@@ -7,8 +7,8 @@ import numpy as np
 from lmlab.core.arrays import find
 from lmlab.core.files import atomic
 from lmlab.core.protocol import Floats, Tokens
+from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.model import NgramModel
-from lmlab.ngram.reading import likelihoods, matches
 from lmlab.tokenizers.bpe import BYTE_NAMES
 
 AT_ONCE = 1 << 16  # n-grams
@@ -46,8 +46,8 @@ def _log_probabilities(model: NgramModel, ngrams: Tokens) -> Floats:
     """Of each n-gram's last token, after its others."""
     count, order = ngrams.shape
     last = np.arange(count) * order + order - 1
-    found = list(matches(model, ngrams.ravel(), last, reach=np.full(count, order - 1)))
-    return np.minimum(np.log10(likelihoods(model, found, ngrams[:, -1])), 0)
+    lookup = Lookup(model, ngrams.ravel(), last, reach=np.full(count, order - 1))
+    return np.minimum(np.log10(lookup.likelihoods()), 0)
 
 
 def write_arpa(model: NgramModel, path: Path) -> None:

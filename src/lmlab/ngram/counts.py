@@ -58,10 +58,16 @@ class Contexts:
             if learn and self._renumbers(bound, longest - length):
                 self.tables[length], code = _ranked(code, bound)
                 bound = len(self.tables[length])
-            elif length in self.tables:
-                rank, known = find(self.tables[length], code)
-                code = np.where(known, rank, -1)
+            else:
+                code = self.renumber(code, length)
             yield code
+
+    def renumber(self, code: Tokens, length: int) -> Tokens:
+        """By rank, if the contexts of this length have a table."""
+        if length not in self.tables:
+            return code
+        rank, known = find(self.tables[length], code)
+        return np.where(known, rank, -1)
 
     def _renumbers(self, bound: int, to_come: int) -> bool:
         """If overflow lies ahead: at the last length where it is cheap, or else possible."""

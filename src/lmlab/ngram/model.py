@@ -27,13 +27,15 @@ class Level:
         """Each token's entry after its context, and whether it has one. By binary search."""
         entry = self.bounds[index].astype(np.int64)
         lengths = self.bounds[index + 1] - entry
-        several = np.flatnonzero(lengths > 1)  # most long contexts have one follower
-        low, left, wanted = entry[several], lengths[several], tokens[several]
-        for _ in range(int(left.max(initial=1) - 1).bit_length()):
-            half = left >> 1
-            low += half * (self.token[low + half] <= wanted)
-            left -= half
-        entry[several] = low
+        # Most contexts have few followers, so the first halvings are for the others alone.
+        for few in (256, 16, 1):
+            wide = np.flatnonzero(lengths > few)
+            low, left, wanted = entry[wide], lengths[wide], tokens[wide]
+            for _ in range(int((left.max(initial=1) - 1) // few).bit_length()):
+                half = left >> 1
+                low += half * (self.token[low + half] <= wanted)
+                left -= half
+            entry[wide], lengths[wide] = low, left
         return entry, self.token[entry] == tokens
 
     def refine(self, log_p: Floats, index: Tokens) -> None:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic
 from lmlab.core.protocol import Floats, LanguageModel, Tokenizer, Tokens
+from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.model import NgramModel
-from lmlab.ngram.reading import favourites, likelihoods, matches
 from lmlab.scoring.windows import PUBLISHED_WINDOW, bits_of, disjoint, sliding, with_targets
 from lmlab.tokenizers.tokens import characters_per_token
 
@@ -38,12 +38,11 @@ def _from_counts(model: NgramModel, tokens: Tokens, window: int, top: bool) -> I
     """The same columns with no distribution written out. Each window starts with no context."""
     for start in range(1, len(tokens), COUNTED_AT_ONCE):
         places = np.arange(start, min(start + COUNTED_AT_ONCE, len(tokens)))
-        found = list(matches(model, tokens, places, reach=(places - 1) % window + 1))
-        targets = tokens[places].astype(np.int32)
-        bits = -np.log2(likelihoods(model, found, targets))
-        part = {"token": targets, "bits": bits.astype(np.float32)}
+        lookup = Lookup(model, tokens, places, reach=(places - 1) % window + 1)
+        bits = -np.log2(lookup.likelihoods())
+        part = {"token": tokens[places].astype(np.int32), "bits": bits.astype(np.float32)}
         if top:
-            best, confidence = favourites(model, found, len(places))
+            best, confidence = lookup.favourites()
             part |= {"top": best.astype(np.int32), "confidence": confidence.astype(np.float32)}
         yield part
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from hashlib import sha256
 
 import numpy as np
@@ -11,7 +10,7 @@ from lmlab.core.errors import LabError
 from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.scoring.tables import Columns, Score, model_rows
 from lmlab.tokenizers.tokens import primed
-from lmlab.tokenizers.words import WordTokenizer, whole_words, word_ends
+from lmlab.tokenizers.words import SPELLED_UNKNOWN, WordTokenizer, whole_words, word_ends
 
 MOST_BYTES_A_WORD = 32  # on average; past this, spaces do not part the text's words
 
@@ -21,7 +20,8 @@ class Text:
 
     def __init__(self, model: LanguageModel, read: Callable[[], Iterable[str]]) -> None:
         self.model, self._read = model, read
-        self._characters = self._bytes = self._words = 0
+        self._by_word = isinstance(model.tokenizer, WordTokenizer)
+        self._characters = self._bytes = self._words = self._spelled = 0
         self.tokens = primed(model.tokenizer, model.primer, self._measured(read()))
         if len(self.tokens) == 1:
             raise LabError("the text is empty")
@@ -32,14 +32,12 @@ class Text:
             self._characters += len(block)
             self._bytes += len(block.encode())
             self._words += len(word_ends(block))
+            self._spelled += len(SPELLED_UNKNOWN.findall(block)) if self._by_word else 0
 
-    @cached_property
+    @property
     def unknown(self) -> int:
         """How many words the model cannot spell. A text's own <unk> is not one of them."""
-        tokenizer = self.model.tokenizer
-        if not isinstance(tokenizer, WordTokenizer) or self.tokens.all():
-            return 0
-        return sum(int((tokenizer.look_up(block) < 0).sum()) for block in whole_words(self._read()))
+        return int(np.count_nonzero(self.tokens == 0)) - self._spelled if self._by_word else 0
 
     @property
     def vocabulary(self) -> str | None:
@@ -52,7 +50,7 @@ class Text:
 
     def placed(self, parts: Iterator[Columns]) -> Iterator[Columns]:
         """Word tokens do not spell the text, so their offsets have to come from it."""
-        if not isinstance(self.model.tokenizer, WordTokenizer):
+        if not self._by_word:
             yield from parts
             return
         ends, offsets = self._word_ends(), np.zeros(1, np.int64)
@@ -73,6 +71,5 @@ class Text:
         parts = model_rows(self.model, self.tokens, top=False) if parts is None else parts
         bits = sum(float(part["bits"].sum(dtype=np.float64)) for part in parts)
         score = Score(bits, self._characters, self._bytes, len(self.tokens) - 1)
-        by_word = isinstance(self.model.tokenizer, WordTokenizer)
-        has_words = by_word or self._bytes <= MOST_BYTES_A_WORD * self._words
+        has_words = self._by_word or self._bytes <= MOST_BYTES_A_WORD * self._words
         return replace(score, words=self._words * has_words, unknown=self.unknown)

@@ -1,5 +1,6 @@
 """One token per word. Spaces part the words, and the end of a line or of a text is a word too."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import repeat
@@ -10,7 +11,8 @@ from lmlab.core.arrays import code_points, is_space
 from lmlab.core.files import Json
 from lmlab.core.protocol import END_OF_TEXT, Tokens
 
-UNKNOWN = "<unk>"  # as corpora with a closed vocabulary already spell it
+UNKNOWN = "<unk>"  # token 0, spelled as in corpora that have a closed vocabulary
+SPELLED_UNKNOWN = re.compile(rf"{UNKNOWN}(?<![^\s\0]{UNKNOWN})(?![^\s\0])")  # as a whole word
 WORD = r"[^\s\x00\x1c-\x1f]+|\n|\x00"  # the rule, for tokenizer.json
 LONGEST = 1 << 20  # characters; a longer word is cut, so that memory stays flat
 _LINE_END = END_OF_TEXT * 2  # stands in for a newline, which `str.split` would drop
@@ -48,14 +50,9 @@ class WordTokenizer:
         self.pieces = [(w if w in ("\n", END_OF_TEXT) else f" {w}").encode() for w in self.words]
         self._ids = {_split(word)[0]: token for token, word in enumerate(self.words)}
 
-    def look_up(self, text: str) -> Tokens:
-        """The token of each word, or -1 where the vocabulary lacks it."""
-        words = _split(text)
-        return np.fromiter(map(self._ids.get, words, repeat(-1)), np.int64, len(words))
-
     def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
-        for text in whole_words(blocks):
-            yield np.maximum(self.look_up(text), 0)  # UNKNOWN is token 0
+        for words in map(_split, whole_words(blocks)):
+            yield np.fromiter(map(self._ids.get, words, repeat(0)), np.int64, len(words))
 
     def to_json(self) -> Json:
         vocab = {word: token for token, word in enumerate(self.words)}
