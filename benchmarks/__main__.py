@@ -19,6 +19,7 @@ ALL = {
         networks.scoring,
         networks.sampling,
         text.ngram,
+        text.ngram_scoring,
         text.bpe,
         records.commands,
         records.records,

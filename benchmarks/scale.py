@@ -1,8 +1,9 @@
 """Time and peak memory of each kind of stage as the text grows. `make bench ONLY=scale`.
 
-TEXTS="1 MB,10 MB" picks some of the texts.
+TEXTS="1 MB,100 MB JSON Lines" picks some of the texts.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -12,11 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from lmlab import api
 from lmlab.commands.catalogue import PARAMS
 from lmlab.core.params import read_yaml
-from lmlab.pipeline.status import in_order, open_repo
+from lmlab.pipeline.engine import reading
 from lmlab.scaffold.overlay import write_params
 
 LATIN, HAN = [*"abcdefghijklmnopqrstuvwxyz"], [chr(0x4E00 + n) for n in range(5000)]
@@ -29,24 +33,34 @@ TEXTS = {
     "100 MB Han": (100, HAN, 2, [""] * 11 + ["。\n"]),
     "1 MB unspaced": (1, [*"ACGT"], 5, [""]),
 }
+# For the stages that read and split: megabytes, the suffix, and the mean words in a document.
+TABLES = {
+    "100 MB JSON Lines": (100, "jsonl", 500),
+    "1 GB JSON Lines": (1000, "jsonl", 500),
+    "100 MB Parquet": (100, "parquet", 500),
+    "1 GB Parquet": (1000, "parquet", 500),
+    "0.1 million short documents": (10, "jsonl", 16),
+    "1 million short documents": (100, "jsonl", 16),
+}
 # Run as a small parent in between, or the stage's peak would start from this process's.
 MEASURE = """import resource, subprocess, sys
 subprocess.run([sys.executable, "-m", *sys.argv[1:]], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)"""
 # The demo profile, cut down to about one stage of each kind.
-KEPT = {
-    "ngrams": ["kn6-held"],
-    "networks": ["moe", "window", "fast"],
-    "sweeps": ["ablation"],
-}
+KEPT = {"ngrams": ["kn6-held"], "networks": ["moe", "window", "fast"]}
+
+
+def _vocabulary(random, alphabet, length):
+    letters = iter(random.choice(alphabet, 2_000_000).tolist())
+    sizes = 1 + random.poisson(length - 1, 100_000)
+    return np.array(["".join(next(letters) for _ in range(size)) for size in sizes], object)
 
 
 def invent(path, megabytes, alphabet, length, gaps):
     """Words of a made-up language, as frequent as Zipf's law has them."""
     random = np.random.default_rng(0)
-    letters = iter(random.choice(alphabet, 2_000_000).tolist())
-    sizes = 1 + random.poisson(length - 1, 100_000)
-    words = np.array(["".join(next(letters) for _ in range(size)) for size in sizes], object)
+    words = _vocabulary(random, alphabet, length)
     with path.open("wb") as file:
         while file.tell() < megabytes * 1e6:
             chosen = words[random.zipf(1.1, 20_000) % len(words)]
@@ -54,33 +68,65 @@ def invent(path, megabytes, alphabet, length, gaps):
             file.write("".join(spaced).encode())
 
 
-def _make_lab(text):
+def _documents(megabytes, length):
+    """In batches, of which every hundredth document is a copy with a word added."""
+    random = np.random.default_rng(0)
+    words = pa.array(_vocabulary(random, LATIN, 5))
+    urn, size = random.zipf(1.1, 1 << 20) % len(words), 0
+    while size < megabytes * 1e6:
+        edges = np.append(0, np.cumsum(1 + random.geometric(1 / length, 100_000 // length)))
+        chosen = words.take(random.choice(urn, edges[-1]))
+        texts = pc.binary_join(pa.ListArray.from_arrays(edges, chosen), " ").to_pylist()
+        texts += [f"{text} again" for text in texts[::100]]
+        size += sum(map(len, texts))
+        yield texts
+
+
+def _make_table(megabytes, suffix, length):
+    api.init(".", profile="demo")
+    Path("text/python.txt").unlink()
+    batches, path = _documents(megabytes, length), Path(f"text/documents.{suffix}")
+    if suffix == "parquet":
+        with pq.ParquetWriter(path, pa.schema([("text", pa.string())])) as file:
+            for texts in batches:
+                file.write_table(pa.table({"text": texts}))
+    else:
+        with path.open("w") as file:
+            file.writelines(json.dumps({"text": text}) + "\n" for each in batches for text in each)
+    return ["corpus", "split"]
+
+
+def _make_lab(*text):
     api.init(".", profile="demo")
     invent(Path("text/python.txt"), *text)
     demo = read_yaml(PARAMS)
     only = {f"{block}!": {n: demo[block][n] for n in names} for block, names in KEPT.items()}
     studies = demo["studies"] | {"orders": {"char": {"highest": 8}}}  # as by default
     studies["extension"] = {"moe": studies["extension"]["dense"]}
+    only["networks!"] = {n: e | {"seeds": 1, "search": None} for n, e in only["networks!"].items()}
     studies["rank"] = {"moe": {}}
     for kind in ("position", "calibration", "decoding"):
         studies[kind] = {"moe": studies[kind]["char-small"]}
     del studies["collapse"], studies["angles"]  # they read no text
     write_params(PARAMS, only | {"studies!": studies, "comparisons!": {"all": ["moe", "fast"]}})
+    with reading() as pipeline:
+        return pipeline.names
 
 
-def _stages():
-    with open_repo() as repo:
-        return {stage.name: stage.cmd.split()[2:] for stage in in_order(repo)}
+def _measure(stage):
+    kind, *entry = stage.split("@")
+    is_study = not Path(f"stages/{kind}.py").exists()
+    arguments = ["stages.study", kind] if is_study else [f"stages.{kind}"]
+    began = time.perf_counter()
+    command = [sys.executable, "-c", MEASURE, *arguments, *entry]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
+    seconds, (cpu, peak) = time.perf_counter() - began, map(float, done.stdout.split()[-2:])
+    print(f"  {stage:24}{seconds:7.1f} s {cpu:7.1f} s of CPU {peak / 1024:7.0f} MB", flush=True)
 
 
 def scale():
-    for name in os.environ.get("TEXTS", ",".join(TEXTS)).split(","):
+    for name in os.environ.get("TEXTS", ",".join(TEXTS | TABLES)).split(","):
         print(f"\n{name}", flush=True)
         with TemporaryDirectory() as folder, chdir(folder):
-            _make_lab(TEXTS[name])
-            for stage, arguments in _stages().items():
-                began = time.perf_counter()
-                command = [sys.executable, "-c", MEASURE, *arguments]
-                done = subprocess.run(command, capture_output=True, check=True)
-                seconds, peak = time.perf_counter() - began, int(done.stdout.split()[-1]) / 1024
-                print(f"  {stage:24}{seconds:7.1f} s {peak:7.0f} MB", flush=True)
+            for stage in _make_lab(*TEXTS[name]) if name in TEXTS else _make_table(*TABLES[name]):
+                _measure(stage)

@@ -7,24 +7,27 @@ from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import kenlm
 import rustbpe
 import tiktoken
 import tokenizers
 
 from benchmarks.harness import race, show
 from benchmarks.scale import TEXTS, invent
+from lmlab import api
+from lmlab.core.files import stored_blocks
 from lmlab.core.params import Params
-from lmlab.corpus.documents import CorpusConfig, pack
-from lmlab.corpus.download import fetch
-from lmlab.corpus.listing import list_files
-from lmlab.corpus.split import SplitConfig
+from lmlab.corpus.gather import gather
+from lmlab.corpus.settings import CorpusConfig
+from lmlab.corpus.sources import locate
 from lmlab.ngram.counts import count
-from lmlab.ngram.smoothing import smooth
-from lmlab.tokenizers.bpe import BpeTokenizer
+from lmlab.ngram.smoothing import NgramConfig, fit, smooth
+from lmlab.tokenizers.bpe import BYTE_NAMES, BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.chunks import CHUNK
-from lmlab.tokenizers.tokens import encode
+from lmlab.tokenizers.tokens import Dataset, encode, primed
+from lmlab.tokenizers.words import train_words
 
 VOCAB = 1024
 # The Rust peers' engine unrolls a bounded repeat, so they get the same rule without bounds.
@@ -36,9 +39,9 @@ def texts():
     """The lab's training text, and ten times as much of another kind."""
     config = Params().get("corpus", CorpusConfig)
     with TemporaryDirectory() as folder:
-        files = list_files(Path(config.path)) or [fetch(config.url, config.sha256, Path(folder))]
-        whole = pack(files, config)[0].decode()
-    train = whole[: SplitConfig().cut(len(whole))]
+        gather(locate(config, Path(folder)), config, Path(folder))
+        whole = "".join(stored_blocks(Path(folder, "corpus.txt")))
+    train = whole[: int(0.9 * len(whole))]
     library = Path(sysconfig.get_path("stdlib"))
     sources = (f for f in sorted(library.rglob("*.py")) if "site-packages" not in f.parts)
     code = "".join(file.read_text("utf-8", errors="ignore") for file in sources)
@@ -108,14 +111,53 @@ def _encoding(text):
     }
 
 
-def _unspaced():
+def _invented(kind, megabytes):
     with TemporaryDirectory() as folder:
-        invent(Path(folder, "text"), 3, *TEXTS["100 MB Han"][1:])
+        invent(Path(folder, "text"), megabytes, *TEXTS[kind][1:])
         return Path(folder, "text").read_text("utf-8")
 
 
 def bpe():
-    for name, text in (texts() | {"made-up Han": _unspaced()}).items():
+    for name, text in (texts() | {"made-up Han": _invented("100 MB Han", 3)}).items():
         about = f"{name}, {len(text):,} characters"
         show(f"Training {VOCAB:,} BPE tokens on {about}", race(_training(text), 3))
         show(f"Encoding {about}", race(_encoding(text), 3))
+
+
+def _scoring(folder, tokenizer, train, text, order):
+    """KenLM gets the model as an ARPA file, and the text already spelled as that file's words."""
+    tokens = primed(tokenizer, tokenizer.pieces.index(b"\n"), [train])
+    config = NgramConfig(tokenizer="any", smoothing="modified-kneser-ney", order=order)
+    fit(Dataset(tokenizer, tokens, tokens), config).write(folder / "model")
+    api.load(folder / "model").export(folder / "model.arpa")
+    names = ["".join(BYTE_NAMES[byte] for byte in piece) for piece in tokenizer.pieces]
+    spelled = " ".join(names[token] for token in encode(tokenizer, text))
+    quiet = kenlm.Config()
+    quiet.show_progress, quiet.arpa_complain = False, kenlm.ARPALoadComplain.NONE
+
+    def ours():
+        return partial(api.load(folder / "model").score_text, text)
+
+    def theirs(method="score"):
+        model = kenlm.Model(str(folder / "model.arpa"), quiet)
+        return partial(getattr(model, method), spelled, bos=False, eos=False)
+
+    def each_token():
+        scores = theirs("full_scores")
+        return lambda: list(scores())
+
+    loaded = {"lmlab": ours, "kenlm, total": theirs, "kenlm, each token": each_token}
+    return loaded, {"lmlab": lambda: lambda: ours()(), "kenlm": lambda: lambda: theirs()()}
+
+
+def ngram_scoring():
+    han, latin = _invented("100 MB Han", 12), _invented("10 MB", 12)
+    cases = {
+        "a 6-gram of Han characters": (CharacterTokenizer(han), han, 2_000_000, 6),
+        "a 5-gram of words": (train_words([latin], 65_536), latin, 6_000_000, 5),
+    }
+    for name, (tokenizer, text, size, order) in cases.items():
+        with TemporaryDirectory() as folder:
+            loaded, cold = _scoring(Path(folder), tokenizer, text[:size], text[-size:], order)
+            show(f"Scoring {size:,} characters with {name}", race(loaded, 3))
+            show("The same, with the model loaded from its files", race(cold, 1))
