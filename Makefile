@@ -62,7 +62,7 @@ lint: .venv/installed-lint
 	"$(BIN)/mypy" --platform darwin --cache-dir .mypy_cache/darwin
 	"$(BIN)/lint-imports"
 
-bench: .venv/installed-bench
+bench: .venv/installed-bench .venv/tried-kenlm
 	"$(BIN)/python" -m benchmarks $(ONLY)
 
 # It needs a C++ compiler and Python 3.12 or older. Without it, its tests are skipped, except in CI.

@@ -9,8 +9,7 @@ corpus:
   encoding: utf-8
   start: null
   end: null
-  # A path inside `path`, or {url, sha256}. Without one, the validation text is split off.
-  valid: null
+  valid: null  # a path inside `path`, or {url, sha256}; if null, it is split off
   test: null
 
 split: {train_share: 0.9, max_valid: 2000000}

@@ -4,10 +4,10 @@ import json
 import sysconfig
 from collections import Counter
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import kenlm
 import rustbpe
 import tiktoken
 import tokenizers
@@ -126,6 +126,8 @@ def bpe():
 
 def _scoring(folder, tokenizer, train, text, order):
     """KenLM gets the model as an ARPA file, and the text already spelled as that file's words."""
+    import kenlm  # it does not build everywhere
+
     tokens = primed(tokenizer, tokenizer.pieces.index(b"\n"), [train])
     config = NgramConfig(tokenizer="any", smoothing="modified-kneser-ney", order=order)
     fit(Dataset(tokenizer, tokens, tokens), config).write(folder / "model")
@@ -151,6 +153,9 @@ def _scoring(folder, tokenizer, train, text, order):
 
 
 def ngram_scoring():
+    if not find_spec("kenlm"):
+        print("\nScoring a count model is skipped, as kenlm is not installed")
+        return
     han, latin = _invented("100 MB Han", 12), _invented("10 MB", 12)
     cases = {
         "a 6-gram of Han characters": (CharacterTokenizer(han), han, 2_000_000, 6),

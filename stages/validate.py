@@ -1,7 +1,15 @@
-"""Refuse bad params before anything slow starts."""
+"""Refuse bad params, and texts that DVC would hang on, before anything slow starts."""
 
 from lmlab.check_params import validate
+from lmlab.core.params import Params
 from lmlab.process.stage import run
+from lmlab.process.workspace import refuse_pipes
+
+
+def main(params: Params) -> None:
+    validate(params)
+    refuse_pipes(params)
+
 
 if __name__ == "__main__":
-    run(validate)
+    run(main)

@@ -100,3 +100,10 @@ def test_mixture_weights_recover_the_source():
     random, a, b = np.random.default_rng(0), np.array([0.8, 0.1, 0.1]), np.array([0.1, 0.2, 0.7])
     tokens = random.choice(3, 20_000, p=0.3 * a + 0.7 * b)
     assert fit_weights(-np.log2([a[tokens], b[tokens]])) == pytest.approx([0.3, 0.7], abs=0.02)
+
+
+def test_a_model_of_one_document_scores_a_table_with_newlines_between_its_rows():
+    Path("rows.csv").write_text("id,text\n1,abc\n2,fed\n")
+    for tokenizer in (None, BpeTokenizer([])):
+        model = loaded(tiny.stored_ngram(tiny.dataset(tiny.random_text(99), tokenizer)))
+        assert model.score("rows.csv") == model.score_text("abc\nfed")

@@ -5,7 +5,6 @@ import math
 import re
 from pathlib import Path
 
-import kenlm
 import pandas as pd
 import pytest
 import tiny
@@ -49,7 +48,7 @@ def test_words_follow_the_rule_here_and_in_hugging_face(train, blocks):
     assert word_ends(text).tolist() == [match.end() for match in WORD.finditer(text)]
 
 
-def test_kenlm_gives_the_same_perplexity_per_word():
+def test_kenlm_gives_the_same_perplexity_per_word(kenlm):
     model, text = loaded(train_words([TRAIN], 500)), prose(800, seed=1) + "\n"
     model.export("words.arpa")
     pieces = (model.raw.tokenizer.pieces[token] for token in model.encode("\n" + text))

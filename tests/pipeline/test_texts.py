@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 from pathlib import Path
 
@@ -94,6 +95,13 @@ def test_an_experiment_does_not_run_without_a_new_file_nor_does_a_run_delete_one
     for command in ("dvc repro corpus", "lmlab repro corpus"):
         labs.run(lab, command, fails=True)
         assert (lab / "data/raw/corpus.txt").read_text("utf-8") == prose(2000)
+
+
+def test_a_pipe_among_the_texts_is_refused_before_dvc_waits_on_it():
+    api.init("lab", profile="minimal")
+    os.mkfifo("lab/text/queue")
+    for command in ("lmlab repro", "lmlab status", "dvc repro"):
+        assert "text/queue is a pipe" in labs.run("lab", f"timeout 60 {command}", fails=True)
 
 
 def manual(heading):

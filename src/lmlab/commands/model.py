@@ -12,6 +12,7 @@ from lmlab.commands import catalogue
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Runtime, lookup, parse
+from lmlab.core.protocol import END_OF_TEXT
 from lmlab.core.stored import Stored
 from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import rereadable
@@ -113,8 +114,11 @@ class Model:
         return parse(Reading, {"encoding": encoding, "field": field, "separator": separator}, "")
 
     def read(self, path: Path, reading: Reading) -> Text:
-        """The primer parts the documents: a model of one document knows no end of text."""
-        return Text(self.raw, partial(read_text, path, reading, self.decode([self.raw.primer])))
+        """A model that has learned no end of text gets a newline between documents."""
+        pieces = self.raw.tokenizer.pieces
+        knows_ends = END_OF_TEXT.encode() in pieces and pieces[self.raw.primer] != b"\n"
+        between = END_OF_TEXT if knows_ends else "\n"
+        return Text(self.raw, partial(read_text, path, reading, between))
 
     def export(self, path: File) -> None:
         """Kneser-Ney as an ARPA file; a transformer as a Hugging Face folder."""

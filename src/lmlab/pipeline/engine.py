@@ -32,6 +32,7 @@ from lmlab.core.files import Json, remove
 from lmlab.core.params import Params
 from lmlab.pipeline.lockfile import LOCK, LockFile
 from lmlab.pipeline.repair import BUSY, repair
+from lmlab.process.workspace import refuse_pipes
 
 Stage = Any  # DVC's own; other modules know a stage by its name
 
@@ -39,7 +40,8 @@ Stage = Any  # DVC's own; other modules know a stage by its name
 @contextmanager
 def _repo() -> Iterator[Any]:
     logging.getLogger("dvc").setLevel(logging.ERROR)
-    Params()  # DVC itself sets no limit on what it expands
+    params = Params()  # DVC itself sets no limit on what it expands
+    refuse_pipes(params)
     try:
         with Repo() as repo:
             if Path(repo.root_dir) != Path.cwd().resolve():

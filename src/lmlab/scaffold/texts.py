@@ -68,9 +68,11 @@ def add_texts(lab: Path, paths: Sequence[Path], **settings: Any) -> Json:
 
     # Globs are matched again in the lab, so under them a file must keep its name.
     _copy(_places(paths, sources.train, TEXT, nested=bool(config.include)), lab)
-    params = config.model_dump(exclude_unset=not any((lab / TEXT).glob("[!.]*")))
+    # The lab's own text takes the place of whatever the profile downloads.
+    replaced = ["url", "sha256", "valid", "test"] if any((lab / TEXT).glob("[!.]*")) else []
+    params = dict.fromkeys(replaced) | config.model_dump(exclude_unset=True)
     for name, files in sources.given.items():
-        block = params["others"] if name in config.others else params
+        block: Any = params["others"] if name in config.others else params
         block[name] = _copy_given(files, lab, name)
     for remark in sources.remarks:
         print(remark)

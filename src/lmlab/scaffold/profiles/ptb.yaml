@@ -20,7 +20,7 @@ ngrams!:
 
 networks!:
   fast: {recipe: fast, tokenizer: bpe4096, seeds: 3}
-  best: {recipe: best, tokenizer: bpe4096, train: {threads: 2}}
+  best: {recipe: best, tokenizer: bpe4096}
 
 mixtures!: null
 studies!: null
