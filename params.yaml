@@ -6,11 +6,11 @@ corpus:
   path: text
   url: https://raw.githubusercontent.com/karpathy/char-rnn/370cbcd448eb7daf32f21a6be560b70e0b33c4e3/data/tinyshakespeare/input.txt
   sha256: 86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed
+  valid: null  # a path inside `path`, or {url, sha256}; if null, it is split off
+  test: null
   encoding: utf-8
   start: null
   end: null
-  valid: null  # a path inside `path`, or {url, sha256}; if null, it is split off
-  test: null
 
 split: {train_share: 0.9, max_valid: 2000000}
 

@@ -62,7 +62,7 @@ def test_kenlm_gives_the_same_perplexity_per_word(kenlm):
 def test_any_model_has_a_perplexity_per_word_where_there_are_words():
     model = loaded(BpeTokenizer([]), "uniform", 1)
     assert math.log2(model.score_text("to be\n").word_perplexity) == pytest.approx(6 * 8 / 3)
-    assert "word_perplexity" not in model.score_text(("中文" * 20 + "\n") * 9).to_json()
+    assert "word_perplexity" not in model.score_text(("中文" * 6 + "\n") * 9).to_json()
 
 
 def test_unknown_words_leave_no_bits_per_character():

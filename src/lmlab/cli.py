@@ -37,6 +37,8 @@ def init(folder: str, **options: Any) -> None:
     """Make a new lab, with its own pipeline, params and source.
 
     example: lmlab init alice --text alice.txt"""
+    if len(options.get("include", [])) == 1:
+        [options["include"]] = options["include"]
     api.init(folder, **options)
     print(f"Made a lab in {folder}. In it, run `lmlab repro fast` for a first result.")
 
@@ -175,7 +177,7 @@ def parser() -> Parser:
     add("--profile", choices=["default", "minimal", "demo", "gpu", "ptb"])
     add("--valid", metavar="PATH", help="a validation text, to use as it is")
     add("--test", metavar="PATH", help="a test text, to use as it is")
-    add("--include", metavar="GLOB", help="the files of a folder to read")
+    add("--include", metavar="GLOB", action="append", help="the files to read; may be repeated")
 
     add = command(train, "encoding")
     add("text", nargs="+", metavar="TEXT", help="files or folders")

@@ -50,8 +50,10 @@ def _sketches(text: Packed, long: Tokens) -> Tokens:
         ends = np.flatnonzero(np.frombuffer(block, np.uint8) == END[0])
         if len(block) >= PASSAGE:
             starts, hashes = _passages(block)
-            per_document = np.diff(starts.searchsorted(ends), prepend=0, append=len(starts))
-            rows = np.repeat(row_of[document : document + len(ends) + 1], per_document)
+            passages = np.diff(starts.searchsorted(ends), prepend=0, append=len(starts))
+            rows = np.repeat(row_of[document : document + len(ends) + 1], passages)
+            room = np.repeat(np.append(ends, len(block)), passages) - starts
+            rows[room < PASSAGE] = len(long)  # these run on into the next document
             columns = (hashes // np.uint64((1 << 64) // SKETCH)).astype(np.int64)
             values = (hashes >> np.uint64(24)).astype(np.uint32)
             np.minimum.at(sketches, rows * SKETCH + columns, values)

@@ -1,13 +1,13 @@
 """A text under one model: its tokens, its table and its score."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from hashlib import sha256
 
 import numpy as np
 
 from lmlab.core.errors import LabError
-from lmlab.core.protocol import LanguageModel, Tokens
+from lmlab.core.protocol import END_OF_TEXT, LanguageModel, Tokens
 from lmlab.scoring.tables import Columns, Score, model_rows
 from lmlab.tokenizers.tokens import primed
 from lmlab.tokenizers.words import SPELLED_UNKNOWN, WordTokenizer, whole_words, word_ends
@@ -15,29 +15,46 @@ from lmlab.tokenizers.words import SPELLED_UNKNOWN, WordTokenizer, whole_words, 
 MOST_BYTES_A_WORD = 32  # on average; past this, spaces do not part the text's words
 
 
+@dataclass
+class Tally:
+    """What a text holds, whatever its tokens."""
+
+    characters: int = 0
+    bytes: int = 0
+    words: int = 0
+    ends: int = 0  # of lines and of documents, which are among the words
+    spelled_unknown: int = 0
+
+    def counting(self, blocks: Iterable[str]) -> Iterator[str]:
+        for block in whole_words(blocks):
+            yield block
+            self.characters += len(block)
+            self.bytes += len(block.encode())
+            self.words += len(word_ends(block))
+            self.ends += block.count("\n") + block.count(END_OF_TEXT)
+            self.spelled_unknown += len(SPELLED_UNKNOWN.findall(block))
+
+    @property
+    def has_words(self) -> bool:
+        return self.bytes <= MOST_BYTES_A_WORD * (self.words - self.ends)
+
+
 class Text:
     """`read` gives the text in blocks, as often as it is called."""
 
     def __init__(self, model: LanguageModel, read: Callable[[], Iterable[str]]) -> None:
-        self.model, self._read = model, read
+        self.model, self._read, self._tally = model, read, Tally()
         self._by_word = isinstance(model.tokenizer, WordTokenizer)
-        self._characters = self._bytes = self._words = self._spelled = 0
-        self.tokens = primed(model.tokenizer, model.primer, self._measured(read()))
+        self.tokens = primed(model.tokenizer, model.primer, self._tally.counting(read()))
         if len(self.tokens) == 1:
             raise LabError("the text is empty")
-
-    def _measured(self, blocks: Iterable[str]) -> Iterator[str]:
-        for block in whole_words(blocks):
-            yield block
-            self._characters += len(block)
-            self._bytes += len(block.encode())
-            self._words += len(word_ends(block))
-            self._spelled += len(SPELLED_UNKNOWN.findall(block)) if self._by_word else 0
 
     @property
     def unknown(self) -> int:
         """How many words the model cannot spell. A text's own <unk> is not one of them."""
-        return int(np.count_nonzero(self.tokens == 0)) - self._spelled if self._by_word else 0
+        if not self._by_word:
+            return 0
+        return int(np.count_nonzero(self.tokens == 0)) - self._tally.spelled_unknown
 
     @property
     def vocabulary(self) -> str | None:
@@ -70,6 +87,6 @@ class Text:
         """The total of these rows, or else of rows that hold only what a total needs."""
         parts = model_rows(self.model, self.tokens, top=False) if parts is None else parts
         bits = sum(float(part["bits"].sum(dtype=np.float64)) for part in parts)
-        score = Score(bits, self._characters, self._bytes, len(self.tokens) - 1)
-        has_words = self._by_word or self._bytes <= MOST_BYTES_A_WORD * self._words
-        return replace(score, words=self._words * has_words, unknown=self.unknown)
+        tally, tokens = self._tally, len(self.tokens) - 1
+        words = tally.words if self._by_word or tally.has_words else 0
+        return Score(bits, tally.characters, tally.bytes, tokens, words, self.unknown)
