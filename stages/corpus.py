@@ -23,7 +23,7 @@ def main(params: Params) -> Path:
             print(remark)
         summary = gather(sources, config, out)
         write_json(out / "summary.json", summary)
-    print("corpus: {documents:,} documents; {duplicates:,} copies dropped".format(**summary))
+    print("Documents: {documents:,}. Copies dropped: {duplicates:,}.".format(**summary))
     return RECORDS / "corpus.json"
 
 

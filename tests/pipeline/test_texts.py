@@ -9,7 +9,7 @@ from pathlib import Path
 import labs
 import pytest
 import tiny
-from corpora import prose, splits, stories, write
+from corpora import packed, prose, splits, stories, write
 from ruamel.yaml import YAML
 
 from lmlab import api
@@ -83,6 +83,14 @@ def test_init_takes_splits_from_anywhere_and_keeps_them_out_of_training(monkeypa
     found = splits(corpus.pop("path"), corpus)
     assert sorted(found["train"].split("\0")) == sorted([*PARTS["train"], "one more"])
     assert [found[name].split("\0") for name in ("valid", "test")] == [*PARTS.values()][1:]
+
+
+def test_init_reads_a_link_by_its_own_suffix(monkeypatch):
+    write({"3fa9": table(PARTS["train"])}, "blobs")
+    Path("rows.jsonl.gz").symlink_to("blobs/3fa9")
+    api.init("lab", ["rows.jsonl.gz"], field="body")
+    monkeypatch.chdir("lab")
+    assert packed("text", field="body").text.split("\0") == PARTS["train"]
 
 
 def test_an_experiment_does_not_run_without_a_new_file_nor_does_a_run_delete_one(tmp_path):

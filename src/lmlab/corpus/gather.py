@@ -93,9 +93,8 @@ def try_reading(sources: Sources, config: CorpusConfig, needs_training: bool) ->
 
 def refuse_to_replace(folder: Path, config: CorpusConfig) -> None:
     """The stage's folder is written anew, so it must hold nothing of the user's."""
-    ours = (
-        {CORPUS.name, GIVEN.name, "summary.json"} if (folder / "summary.json").exists() else set()
-    )
+    has_run = (folder / "summary.json").exists()
+    ours = [CORPUS.name, GIVEN.name, "summary.json"] if has_run else []
     theirs = sorted(entry for entry in folder.glob("[!.]*") if entry.name not in ours)
     if Path(config.path).resolve().is_relative_to(folder.resolve()):
         theirs.append(Path(config.path))

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from os.path import commonpath
+from os.path import commonpath, normpath
 from pathlib import Path
 from typing import Any
 
@@ -17,39 +17,43 @@ from lmlab.corpus.sources import Sources, sort_out
 TEXT = Path("text")
 
 
-def _places(
-    paths: Sequence[Path], files: list[Path], folder: Path, nested: bool
-) -> dict[Path, Path]:
-    """Where each file goes. Documents are read in order of name, so number the paths given."""
-    places: dict[Path, Path] = {}
-    for number, path in enumerate(paths, 1):
-        name = path.resolve().name.lstrip(".")
-        name += ".txt" * any(map(Path(name).match, UNSEEN + LITTER))  # it was asked for by name
-        name = f"{number}{'/' if nested else '-'}{name}" if len(paths) > 1 else name
-        inside = (file for file in files if file.is_relative_to(path))
-        places |= {file: folder / name / file.relative_to(path) for file in inside}
-    return places
+def _in_full(path: Path) -> Path:
+    """With no link followed, as a link's own suffix is what tells the format."""
+    return Path(normpath(path.absolute()))
 
 
-def _free_folder(lab: Path, name: str) -> Path:
-    while (lab / TEXT / name).exists():
-        name += "_"
-    return TEXT / name
+def _name(path: Path) -> str:
+    """One that the lab will not pass over, as this path was asked for."""
+    name = path.name.lstrip(".")
+    return name + ".txt" * any(map(Path(name).match, UNSEEN + LITTER))
 
 
-def _copy(places: dict[Path, Path], lab: Path) -> None:
-    for file, place in places.items():
-        (lab / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, lab / place)
+def _copy(files: list[Path], homes: dict[Path, Path], lab: Path) -> None:
+    """`homes` says where in the lab each file goes, or a folder above it."""
+    for file in map(_in_full, files):
+        top = next(each for each in (file, *file.parents) if each in homes)
+        copy = lab / homes[top] / file.relative_to(top)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def _copy_training(files: list[Path], paths: Sequence[Path], lab: Path, keep_names: bool) -> None:
+    """Documents are read in order of name, so number the paths in the order given."""
+    homes = {}
+    for number, path in enumerate(map(_in_full, paths), 1):
+        prefix = f"{number}/" if keep_names else f"{number}-"
+        homes[path] = TEXT / (prefix * (len(paths) > 1) + _name(path))
+    _copy(files, homes, lab)
 
 
 def _copy_given(files: list[Path], lab: Path, name: str) -> str:
     """Into a folder of its own. Gives the path for the params."""
-    folder = _free_folder(lab, name)
-    top = Path(commonpath([file.absolute() for file in files]))
-    places = _places([top], [file.absolute() for file in files], folder, nested=False)
-    _copy(places, lab)
-    return (places[top] if len(files) == 1 else folder).as_posix()
+    while (lab / TEXT / name).exists():
+        name += "_"
+    top = Path(commonpath([_in_full(file) for file in files]))
+    home = TEXT / name / _name(top) if len(files) == 1 else TEXT / name
+    _copy(files, {top: home}, lab)
+    return home.as_posix()
 
 
 def _survey(paths: Sequence[Path], include: str | list[str] | None = None) -> Found:
@@ -72,7 +76,7 @@ def add_texts(lab: Path, paths: Sequence[Path], **settings: Any) -> Json:
     try_reading(sources, config, needs_training=bool(paths))  # now, under the user's own names
 
     # Globs are matched again in the lab, so under them a file must keep its name.
-    _copy(_places(paths, sources.train, TEXT, nested=bool(config.include)), lab)
+    _copy_training(sources.train, paths, lab, keep_names=bool(config.include))
     # The lab's own text takes the place of whatever the profile downloads.
     replaced = ["url", "sha256", "valid", "test"] if any((lab / TEXT).glob("[!.]*")) else []
     params = dict.fromkeys(replaced) | config.model_dump(exclude_unset=True)
