@@ -103,8 +103,8 @@ networks:
   alibi: {recipe: study, tokenizer: char, net: {positions: alibi}}
 
   gqa: {recipe: study, tokenizer: char, net: {attention: {kv_heads: 1}}}
-  # Only half of each head turns. With this base, that half keeps the fast pairs of `dense`.
-  mla: {recipe: study, tokenizer: char, net: {attention: {latent: 32}, rope_base: 100}}
+  # With the cache of `gqa`. Half of each head turns; this base leaves it the fast pairs of `dense`.
+  mla: {recipe: study, tokenizer: char, net: {attention: {latent: 48}, rope_base: 100}}
   sliding: {recipe: study, tokenizer: char, net: {mixers: [sliding, full], attention: {window: 16}}}
   hybrid: {recipe: study, tokenizer: char, net: {mixers: [recurrent, full]}}
 
