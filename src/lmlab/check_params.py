@@ -9,7 +9,7 @@ from pathlib import Path
 from lmlab.comparisons.settings import comparison_config
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.params import MODEL_BLOCKS, Params, Runtime
+from lmlab.core.params import MODEL_BLOCKS, Params, Runtime, lookup
 from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.split import SplitConfig
 from lmlab.mixtures.fitting import MixtureConfig, shared_params
@@ -122,6 +122,11 @@ def _fine_tuned(params: Params, configs: dict[str, Json], defined: list[str]) ->
         configs[name] = entry.candidates[0].model_dump()
 
 
+def _is_of_words(params: Params, subject: str, name: str) -> bool:
+    own = name if subject == "tokenizers" else lookup(params.tree, f"networks.{name}.tokenizer")
+    return lookup(params.tree, f"tokenizers.{own}.kind") == "word"
+
+
 def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
     kinds = sorted(file.parent.name for file in Path(__file__).parent.glob("studies/*/measure.py"))
     known = {kind: import_module(f"lmlab.studies.{kind}.measure") for kind in kinds}
@@ -133,6 +138,11 @@ def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
             settings = params.get(f"studies.{kind}.{name}", known[kind].Settings)
             if subject := known[kind].SUBJECTS:
                 _among(name, subjects[subject], f"studies.{kind}")
+            if hasattr(known[kind], "PER_CHARACTER") and _is_of_words(params, subject, name):
+                raise LabError(
+                    f"studies.{kind}.{name} measures bits per character, "
+                    "which a word tokenizer does not give; use characters or BPE"
+                )
             # A pretrained model's shape is not known until it is fetched.
             if hasattr(settings, "needs") and name not in params.names("pretrained"):
                 is_network = name in subjects["networks"]

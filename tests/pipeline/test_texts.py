@@ -73,6 +73,13 @@ def test_a_lab_with_given_splits_a_further_text_and_word_models(monkeypatch, cap
     assert "<|endoftext|>" in sample and model.score("sample.txt").tokens in range(2990, 3001)
 
 
+def test_a_study_in_bits_per_character_is_refused_for_words():
+    api.init("lab", profile="ptb")
+    labs.set_params(Path("lab"), studies={"orders": {"word": {}}})
+    with pytest.raises(api.LabError, match=r"orders\.word measures bits per character"):
+        validate(Params(Path("lab/params.yaml")))
+
+
 def test_init_takes_splits_from_anywhere_and_keeps_them_out_of_training(monkeypatch):
     parts = {name: "<|endoftext|>".join(documents) for name, documents in PARTS.items()}
     write({"a.md": parts["train"], "b.md": parts["valid"], "../c": parts["test"], "d.txt": "no"})

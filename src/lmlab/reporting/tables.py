@@ -88,12 +88,12 @@ def finding(comparison: Comparison) -> str:
     if not against:
         loss = number(comparison["means"][baseline]["loss"])
         return f"`{baseline}` has {loss} {measure(comparison)}."
-    parts = []
+    parts, unit = [], " bits per word" if comparison["unit"] == "word" else ""
     for verdict in ("better", "worse", "within noise"):
         if names := [name for name, row in against.items() if row["verdict"] == verdict]:
             sizes = sorted(abs(against[name]["difference"]) for name in names)
             span = " to ".join(dict.fromkeys(map(number, (sizes[0], sizes[-1]))))
-            amount = "" if verdict == "within noise" else f" by {span}"
+            amount = "" if verdict == "within noise" else f" by {span}{unit}"
             parts.append(f"{listed(names)} {'are' if names[1:] else 'is'} {verdict}{amount}")
     if unjudged := [name for name, row in against.items() if row["verdict"] == "needs seeds"]:
         which = f" on {listed(unjudged)}" if parts else ""

@@ -28,6 +28,7 @@ from lmlab.training.loop import train
 from lmlab.training.settings import TrainConfig
 
 SUBJECTS = "networks"
+PER_CHARACTER = True  # so the tokens must spell the text
 GROUPS = 8  # of positions in a window
 
 

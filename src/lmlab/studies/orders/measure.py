@@ -13,6 +13,7 @@ from lmlab.scoring.tables import model_rows, total
 from lmlab.tokenizers.tokens import Dataset
 
 SUBJECTS = "tokenizers"
+PER_CHARACTER = True  # so the tokens must spell the text
 
 
 class Settings(Config):
