@@ -5,14 +5,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tiny
+import torch
 
 from lmlab import api, cli
+from lmlab.core.errors import plain_errors
 
 LMLAB = [sys.executable, "-m", "lmlab.cli"]
 COMMANDS = ["init", "upgrade", "repro", "check", "status"]
 COMMANDS += ["sample", "score", "compare", "size", "export"]
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
 @pytest.fixture
@@ -69,6 +74,18 @@ def cut(path):
     Path(path).write_bytes(Path(path).read_bytes()[:-20])
 
 
+def zero(path):
+    weights = Path(path).read_bytes()
+    middle = len(weights) - len(weights) // 4
+    Path(path).write_bytes(weights[:middle] + bytes(64) + weights[middle + 64 :])
+
+
+def configure(**net):
+    config = json.loads(Path("net/config.json").read_text())
+    config["params"]["net"] |= net
+    Path("net/config.json").write_text(json.dumps(config))
+
+
 def replace(path, old, new):
     Path(path).write_text(Path(path).read_text().replace(old, new))
 
@@ -102,6 +119,24 @@ def replace(path, old, new):
             "sample net --extend yarn:2",
             "needs net.positions: rope",
         ),
+        (lambda: zero("net/model.safetensors"), "score net text --json", "is damaged"),
+        (lambda: zero("kn/model.safetensors"), "sample kn", "is damaged"),
+        (lambda: replace("net/config.json", "weights_sha", "x"), "sample net", "is damaged"),
+        (lambda: configure(context=10**9), "sample net", "context"),
+        (lambda: configure(layers=10**6), "sample net", "layers"),
+        (lambda: configure(layers=1000, width=512), "sample net", "far more than"),
+        (lambda: replace("kn/config.json", '"primer": ', '"primer": 9'), "sample kn", "primer"),
+        (lambda: Path("net/config.json").write_text("[" * 10**5), "sample net", "is damaged"),
+        (lambda: Path("params.yaml").write_text(ALIASES), "sample net", "past the limit"),
+        (lambda: Path("params.yaml").write_text("a: &a [*a]"), "status", "past the limit"),
+        (lambda: Path("params.yaml").write_text("[" * 10**5), "repro", "past the limit"),
+        (lambda: Path("params.yaml").write_text("models: [2024]"), "sample 2024", "2024 in quotes"),
+        (None, "status", "top folder of a lab"),
+        (None, "upgrade", "is not a lab"),
+        (None, "size --layers 2 --width 1000000000000 --context 8 --vocab 8", "width"),
+        (None, "size --layers 1000000 --width 8 --context 8 --vocab 8", "layers"),
+        (None, "size --layers 2 --width 8 --context 8 --vocab 100000000000000000000", "vocab"),
+        (None, "size --budget 1e308 --tokens-per-parameter 1", "budget"),
         (None, "score net ghost.txt", "ghost.txt"),
         (lambda: Path("text").write_text(""), "score net text", "empty"),
         (None, "score net text --html text", "different files"),
@@ -121,6 +156,25 @@ def test_bad_input_gives_one_line(lmlab, damage, command, message):
     status, out, err = lmlab(command)
     assert status and not out and message in err and len(err.splitlines()) == 1
     assert sorted(Path().rglob("*")) == before
+
+
+@pytest.mark.parametrize("flag", ["--html", "--tokens"])
+def test_a_score_replaces_only_what_a_score_wrote(lmlab, flag):
+    pq.write_table(pa.table({"token": [1]}), "table")
+    Path("page").write_text("<!doctype html>\n<p>Mine")
+    Path("chapter").write_text("Once")
+    for name in ("table", "page", "chapter"):
+        mine = Path(name).read_bytes()
+        assert "not what an earlier score wrote" in lmlab(f"score kn {flag} {name} text")[2]
+        assert Path(name).read_bytes() == mine
+    assert lmlab(f"score kn text {flag} out")[0] == 0
+    first = Path("out").read_bytes()
+    assert lmlab(f"score net text {flag} out")[0] == 0 and Path("out").read_bytes() != first
+
+
+def test_a_lack_of_memory_is_one_line():
+    with pytest.raises(SystemExit, match="out of memory"), plain_errors():
+        torch.empty(1 << 56)
 
 
 def test_a_closed_pipe_ends_quietly(lmlab):

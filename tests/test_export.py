@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ import transformers
 
 from lmlab import api
 from lmlab.core.errors import LabError
+from lmlab.export import carried
+from lmlab.export.huggingface import write_huggingface
+from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.tokenizers.bpe import BYTE_NAMES
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
@@ -86,6 +90,31 @@ def test_what_has_no_equivalent_is_refused_by_name(name, fault):
     with pytest.raises(LabError, match=fault):
         exported(tiny.every_model()[name])
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("default", "value", "carries_over"),
+    [(None, None, True), (None, 30.0, False), (30.0, 30.0, False), (30.0, None, False)],
+)
+def test_a_labs_own_option_must_be_off(monkeypatch, default, value, carries_over):
+    class Capped(TransformerConfig):
+        cap: float | None = default
+
+    monkeypatch.setattr(carried, "AnyArchitecture", Capped)
+    monkeypatch.setattr("lmlab.export.huggingface.TransformerConfig", Capped)
+    stored = tiny.stored_network(LLAMA)
+    stored.config["params"]["net"]["cap"] = value
+    with nullcontext() if carries_over else pytest.raises(LabError, match=r"net\.cap"):
+        write_huggingface(stored, Path("out"))
+    assert Path("out").exists() == carries_over
+
+
+@pytest.mark.parametrize("net", [{}, LLAMA])
+def test_a_labs_own_weights_are_not_dropped(net):
+    stored = tiny.stored_network(net)
+    stored.arrays["head.gain"] = np.ones(1, np.float32)
+    with pytest.raises(LabError, match=r"head\.gain has no place"):
+        write_huggingface(stored, Path("out"))
 
 
 @pytest.mark.parametrize("name", ["learned", "kn"])

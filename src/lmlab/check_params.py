@@ -62,7 +62,8 @@ def validate(params: Params) -> None:
 
 def _models(params: Params, tokenizers: list[str]) -> list[str]:
     defined = [name for block in MODEL_BLOCKS for name in params.names(block)]
-    if twice := [name for name in defined if defined.count(name) > 1]:
+    folders = [name.lower() for name in defined]  # macOS and Windows ignore the case
+    if twice := [name for name in defined if folders.count(name.lower()) > 1]:
         raise LabError(f"{twice[0]} is defined twice among {', '.join(MODEL_BLOCKS)}")
     configs: dict[str, Json] = {}
     for name in params.names("ngrams"):

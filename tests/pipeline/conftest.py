@@ -16,7 +16,7 @@ def finished(tmp_path_factory):
         recipes={"fast": fast},
         studies={"extension": {"dense": study}},
     )
-    labs.run(folder, "dvc repro && git add --all && git commit --quiet --message Results")
+    labs.run(folder, "lmlab repro -j 1 && git add --all && git commit --quiet --message Results")
     return folder
 
 

@@ -65,7 +65,7 @@ def is_alive(process):
 
 
 def assert_resumes(lab, command, expected):
-    assert "moe: resuming after step" in labs.run(lab, command)
+    assert "moe, seed 0: resuming after step" in labs.run(lab, command)
     assert labs.contents(lab, "data/models/moe") == expected
     assert not list(lab.glob(".checkpoints/*/*"))
 

@@ -23,11 +23,16 @@ def test_a_stage_reads_only_what_it_declares(finished):
         records = [json.loads(path.read_text()) for path in paths if path.exists()]
         assert len(records) == (name != "validate"), name
         for record in records:
+            if name == "results":  # its record takes in those of all the others
+                assert {"text", "data/scores/kn6", "src/lmlab/nets/head.py"} <= {
+                    *record["inputs"],
+                    *record["code"],
+                }
+                continue
             deps = [dep["path"] for dep in stage["deps"]]
             for file in record["code"] | record["inputs"]:
                 assert any(map(Path(file).is_relative_to, deps)), (name, file)
-            if name != "results":  # which depends on the whole file
-                assert record["params"] == stage.get("params", {}).get("params.yaml", {}), name
+            assert record["params"] == stage.get("params", {}).get("params.yaml", {}), name
 
 
 def test_a_forced_run_gives_the_same_bytes_whatever_the_thread_variable_says(lab, finished):
@@ -131,7 +136,7 @@ def test_a_text_too_large_for_git_goes_to_dvc_and_reaches_a_clone(tmp_path, monk
     assert labs.run(lab, "git ls-files 'text*'") == "text.dvc\n"
     labs.append(next((lab / "text").glob("*.txt")))
     assert "text.dvc" in labs.stale(lab)
-    labs.run(lab, "lmlab repro -j 2 && dvc remote add -d store ../store && dvc push")
+    labs.run(lab, "lmlab repro -j 2 && lmlab status && dvc remote add -d store ../store && dvc push")
     labs.run(lab, "git add --all && git commit -qm Results && git clone --quiet . ../clone")
     assert not labs.ran(labs.run(tmp_path / "clone", "lmlab status && dvc pull && dvc repro"))
     assert labs.contents(tmp_path / "clone", "text") == labs.contents(lab, "text")

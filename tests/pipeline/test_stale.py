@@ -39,6 +39,10 @@ def test_an_edit_just_after_a_stage_is_found_and_the_stage_runs_again(counted, s
     assert stage in labs.stale(counted)
     assert f"{stage} is stale" in labs.run(counted, "lmlab sample kn6", fails=True)
     labs.run(counted, "lmlab check --partial", fails=True)
+    labs.run(
+        counted, "dvc repro || true; git add --all; git commit -qm Raced; git clone -q . ../clone"
+    )
+    assert "results" in labs.stale(counted.with_name("clone"))
 
     assert f"finished {stage}" in labs.run(counted, "lmlab repro score@kn6")
     after = labs.contents(counted, "data")
@@ -94,6 +98,18 @@ def test_cleaning_keeps_what_the_cache_has_no_copy_of(counted):
     assert set(kept) == {"data/models/kn6/notes.txt", "data/scores/kn6/summary.json"}
     output = labs.run(counted, "rm data/*/kn6/* && lmlab status --clean", fails=True)
     assert "left behind" not in output
+
+
+def test_a_run_deletes_no_file_that_was_added_to_an_output(counted):
+    labs.append(notes := counted / "data/models/kn6/notes.txt")
+    assert "notes.txt would be deleted" in labs.run(counted, "lmlab repro", fails=True)
+    assert notes.exists()
+
+
+def test_a_frozen_stage_keeps_its_output(counted):
+    labs.set_params(counted, split={"train_share": 0.8})
+    output = labs.run(counted, "dvc freeze split && lmlab repro && lmlab status")
+    assert "finished results" in output and "finished split" not in output
 
 
 @pytest.mark.parametrize("flag", ["", "--partial"])

@@ -4,7 +4,7 @@ import math
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from lmlab.analysis.scaling import CHINCHILLA
 from lmlab.commands import catalogue
@@ -22,23 +22,25 @@ from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import network_config
 
 TOKENS_PER_PARAMETER = 20.0  # the rule of thumb from Hoffmann et al. (2022)
+Flops = Annotated[float, Field(ge=1, le=1e40)]
+Ratio = Annotated[float, Field(ge=1e-3, le=1e9)]
 
 
 class Costing(Config):
-    vocab: PositiveInt | None = None
-    tokens: PositiveFloat | None = None
-    bits: PositiveInt = 32  # of each cached number
+    vocab: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    tokens: Annotated[float, Field(gt=0, le=1e20)] | None = None
+    bits: int = Field(default=32, ge=1, le=128)  # of each cached number
 
 
 class Shape(Config):
     """A GPT-2-style transformer."""
 
-    layers: int = Field(ge=1, le=1000)
+    layers: PositiveInt
     width: PositiveInt
     context: PositiveInt
     heads: PositiveInt = 1
     kv_heads: PositiveInt | None = None
-    experts: Annotated[int, Field(ge=1, le=1024)] | None = None
+    experts: PositiveInt | None = None
     top_k: PositiveInt = 2
 
     def net(self) -> ArchitectureConfig:
@@ -98,9 +100,8 @@ def size(model: str | None = None, **options: Any) -> Json:
 
 def optimal_size(budget: float, tokens_per_parameter: float = TOKENS_PER_PARAMETER) -> Json:
     """How to spend `budget = 6 N D` FLOPs, and the loss that Hoffmann et al.'s law gives it."""
-    ratio = parse(PositiveFloat, tokens_per_parameter, "tokens_per_parameter")
-    if not 1 <= budget < math.inf:
-        raise LabError(f"budget must be a finite number of FLOPs, at least 1 (got {budget})")
+    ratio = parse(Ratio, tokens_per_parameter, "tokens_per_parameter")
+    budget = parse(Flops, budget, "budget")
     n = math.sqrt(budget / (6 * ratio))
     return {
         "parameters": round(n),

@@ -1,6 +1,7 @@
 """Errors that are the user's to fix, and so are shown as one line."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,5 +26,12 @@ def plain_errors() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (LabError, OSError) as error:
         sys.exit(f"error: {error}")
+    except (MemoryError, RuntimeError) as error:
+        # Torch has no class of its own for this on a CPU.
+        if isinstance(error, RuntimeError) and not re.search(
+            "(allocate|out of) memory", str(error)
+        ):
+            raise
+        sys.exit("error: out of memory; the model, the batch or the text is too large for it")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
@@ -28,7 +28,7 @@ class Config(BaseModel):
 class Runtime(Config):
     """Where and how the arithmetic is done. It changes the last digits, so it is a param."""
 
-    threads: PositiveInt = 2
+    threads: int = Field(default=2, ge=1, le=1024)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
@@ -59,6 +59,8 @@ def _describe(fault: Any, value: Any, where: str) -> str:
         return f"{'.'.join([*keys, str(fault['loc'][-1])])} is missing"
     if fault["type"] == "extra_forbidden":
         return f"{name} is not a known setting"
+    if fault["type"] == "string_type" and isinstance(fault["input"], int | float):
+        return f"{name}: put {fault['input']} in quotes, so that it is read as text"
     got = "" if isinstance(value, dict) else f" (got {value!r})"
     return ": ".join(filter(None, [name, fault["msg"].removeprefix("Value error, ") + got]))
 
@@ -142,6 +144,8 @@ class Params:
 
     def __init__(self, path: Path = Path("params.yaml")) -> None:
         self.path = path
+        if not path.exists():
+            raise LabError(f"there is no {path} here; run this in the top folder of a lab")
         self.tree: Json = _sorted(parse(Json, read_yaml(path), str(path)))
         self.used: set[str] = set()
 

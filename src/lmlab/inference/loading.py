@@ -14,6 +14,8 @@ from lmlab.tokenizers.building import from_json
 
 def build(stored: Stored, runtime: Runtime) -> LanguageModel:
     kind, tokenizer = stored.config["kind"], from_json(stored.tokenizer)
+    if not 0 <= stored.config["primer"] < len(tokenizer.pieces):
+        raise LabError(f"the primer, {stored.config['primer']}, is not a token of this model")
     if kind == "ngram":
         return NgramModel(stored.arrays, tokenizer, stored.config["primer"])
     if kind == "mixture":

@@ -49,6 +49,9 @@ class NetworkModel:
             raise LabError(
                 f"{factor} times the context is past the limit of {MOST_CONTEXT:,} tokens"
             )
+        held = sum(array.size for array in stored.arrays.values())
+        if trained.model_copy(update={"context": 1}).rough_parameters() > 10 * held + 1e8:
+            raise LabError(f"config.json describes far more than the {held:,} stored weights")
         self.context: int | None = trained.context * factor
         longer = trained.model_copy(update={"context": self.context})
         with torch.random.fork_rng([]):  # leave the caller's random numbers alone

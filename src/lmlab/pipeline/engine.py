@@ -44,14 +44,13 @@ def _repo() -> Iterator[Any]:
     refuse_pipes(params)
     try:
         with Repo() as repo:
-            if Path(repo.root_dir) != Path.cwd().resolve():
-                raise LabError(f"run this in the lab's top folder, {repo.root_dir}")
             yield repo
     except LockError:
         raise LabError(BUSY) from None
     except DvcException as error:
         reason = " ".join(f"{error} {error.__cause__ or ''}".split())
         hint = "; delete a heading that has no entries left" * ("cannot redefine" in reason)
+        hint += "; `lmlab repro` mends a torn one" * (f"{LOCK}'" in reason)
         raise LabError(reason + hint) from None
 
 
@@ -99,7 +98,7 @@ class Pipeline:
         ordered = plan_repro(self._graph)
         self._stages: dict[str, Stage] = {stage.addressing: stage for stage in ordered}
         self.names = list(self._stages)  # in the order in which `dvc repro` runs them
-        self._outs = {_path(out): out for stage in ordered for out in stage.outs}
+        self._outs = {_path(out): out for stage in ordered if stage.cmd for out in stage.outs}
         self.followers = cache(self._followers)
         self.lock = LockFile(self.names)
         self.look_again()
@@ -130,7 +129,7 @@ class Pipeline:
     # Hashes and the cache
 
     def locked_hash(self, path: Path) -> str | None:
-        """Of a stage's output."""
+        """Of what a stage's command wrote."""
         return self._outs[path].hash_info.value if path in self._outs else None
 
     def _md5(self, file: Path) -> str:
@@ -214,6 +213,8 @@ class Pipeline:
             stage.reproduce()
             self._write_down(stage)
             return False
+        for out in stage.outs:
+            _refuse_to_delete_additions(out)
         if self._must_run(stage) or self._changed_deps(stage):
             for out in stage.outs:
                 out.clear()  # what dvc.lock says of them no longer holds
@@ -292,6 +293,16 @@ def _dig(tree: Any, key: str) -> Any:
     for part in key.split("."):
         tree = tree[int(part) if isinstance(tree, list) else part]
     return tree
+
+
+def _refuse_to_delete_additions(out: Any) -> None:
+    """A folder that has all that its stage wrote, and more, holds files of the user's."""
+    if out.use_cache and not out.persist and out.isdir() and (locked := out.get_obj()):
+        _, _, now = out._build(out.cache, out.fs_path, out.fs, "md5", ignore=out.dvcignore)
+        made, held = ({(key, md5.value) for key, _, md5 in tree} for tree in (locked, now))
+        if held > made:
+            added = _path(out).joinpath(*min(held - made)[0])
+            raise LabError(f"{added} would be deleted with the stage's output; move it elsewhere")
 
 
 def _lacks(dep: Any, hash_info: Any) -> bool:

@@ -2,19 +2,9 @@
 
 from pathlib import Path
 
-from lmlab.core.files import read_json
-from lmlab.core.folders import RECORD, RECORDS
 from lmlab.pipeline.engine import Pipeline
 from lmlab.process.inputs import digest
-from lmlab.process.record import differences
-
-
-def _record_of(pipeline: Pipeline, name: str) -> Path | None:
-    for out in pipeline.outputs(name):
-        path = out if out.parent.name == RECORDS.name else out / RECORD
-        if path.is_file():
-            return path
-    return None
+from lmlab.process.record import Record
 
 
 def made_from_others(pipeline: Pipeline, name: str) -> list[str]:
@@ -26,9 +16,9 @@ def made_from_others(pipeline: Pipeline, name: str) -> list[str]:
             return locked
         return digest(path, pipeline.md5) if path.exists() else None
 
-    if pipeline.is_frozen(name) or not (record := _record_of(pipeline, name)):
+    if pipeline.is_frozen(name):
         return []
-    return differences(read_json(record), pipeline.params(), now)
+    return Record.among(pipeline.outputs(name)).differences(pipeline.params(), now)
 
 
 def must_run(pipeline: Pipeline, name: str) -> bool:

@@ -13,6 +13,7 @@ from lmlab.pipeline.jobs import Job
 from lmlab.pipeline.records import made_from_others, must_run
 
 MOST_JOBS = 8  # by default; each may take a gigabyte
+TRAINED = {"train": "networks", "tune": "fine_tuned"}  # the block of params of each such stage
 
 
 def _cores() -> int:
@@ -24,10 +25,9 @@ def _cores() -> int:
 def _threads(params: Params, stage: str) -> int:
     """A network's own `train.threads`, from its entry or its recipe, or else the lab's."""
     kind, _, name = stage.partition("@")
-    entry = f"fine_tuned.{name}" if kind == "tune" else f"networks.{name}"
+    entry = f"{TRAINED.get(kind)}.{name}"
     recipe = f"recipes.{lookup(params.tree, f'{entry}.recipe')}"
-    trains = kind in ("train", "tune")
-    paths = [f"{entry}.train.threads", f"{recipe}.train.threads"] if trains else []
+    paths = [f"{entry}.train.threads", f"{recipe}.train.threads"] if kind in TRAINED else []
     for path in [*paths, "runtime.threads"]:
         if isinstance(threads := lookup(params.tree, path), int) and threads > 0:
             return threads

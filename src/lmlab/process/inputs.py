@@ -16,13 +16,11 @@ def md5(file: Path) -> str:
         return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
-
-
 def _files_in(folder: Path) -> list[Path]:
-    files = (file for file in folder.rglob("*") if not _is_hidden(file.relative_to(folder)))
-    return sorted(filter(Path.is_file, files), key=Path.as_posix)
+    """A folder among the inputs is one of texts."""
+    from lmlab.corpus.listing import list_files  # late, so that it is no other stage's code
+
+    return list_files(folder)
 
 
 def digest(path: Path, of_file: Callable[[Path], str] = md5) -> str:
@@ -43,13 +41,22 @@ class Inputs:
 
     def __init__(self) -> None:
         self._read: dict[Path, dict[Path, tuple[int, int]]] = {}
+        self._files: set[Path] = set()
         self._ignored: set[Path] = set()
+        self._listening = False
 
     def listen(self) -> None:
-        self._lab = Path.cwd()
+        self._lab, self._listening = Path.cwd(), True
         sys.addaudithook(self._hear)
 
+    def close(self) -> list[Path]:
+        """Stop listening, as a hook cannot be removed, and give what was read."""
+        self._listening = False
+        return self._paths()
+
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not self._listening:
+            return
         if event == "os.rename" and (path := self._in_lab(arguments[1])):
             self._ignored.add(path)
         elif event == "open" and (path := self._in_lab(arguments[0])):
@@ -67,23 +74,23 @@ class Inputs:
         if not path.is_relative_to(self._lab) or (installed and path.is_relative_to(sys.prefix)):
             return None
         path = path.relative_to(self._lab)
-        return None if _is_hidden(path) else path
+        return None if any(part.startswith(".") for part in path.parts) else path
 
     def ignore(self, path: Path) -> None:
         self._ignored.add(path)
 
     def add(self, path: Path) -> None:
-        """A file, or a folder with all that it holds."""
-        if self._read.keys().isdisjoint([path, *path.parents]):
+        """A file, or a folder with the texts that it holds."""
+        if path not in self._files:
             self._read[path] = _stamps(path)
+            self._files.update(self._read[path])
 
-    @property
-    def paths(self) -> list[Path]:
+    def _paths(self) -> list[Path]:
         """Less what is ignored, and what the stage wrote itself."""
         return [p for p in self._read if self._ignored.isdisjoint([p, *p.parents])]
 
     def edited(self) -> list[str]:
-        changes = (self._read[path].items() ^ _stamps(path).items() for path in self.paths)
+        changes = (self._read[path].items() ^ _stamps(path).items() for path in self._paths())
         return sorted({str(file) for change in changes for file, _ in change})
 
 

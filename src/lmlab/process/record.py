@@ -8,13 +8,16 @@ import hashlib
 import json
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from lmlab.core.files import Json
-from lmlab.core.params import Params, lookup, read_yaml
+from lmlab.core.files import Json, read_json, write_json
+from lmlab.core.folders import RECORD, RECORDS
+from lmlab.core.params import Params, lookup
 
 LIBRARIES = ("matplotlib", "numpy", "pandas", "pyarrow", "regex", "scipy", "torch")
+Digests = dict[str, str]  # by the path from the lab's top folder
 
 
 def _canonical(value: Any) -> str:
@@ -31,36 +34,34 @@ def _machine() -> Json:
     }
 
 
-def describe(params: Params, code: dict[Path, str], inputs: dict[Path, str]) -> Json:
-    """The record of this process, given the digest of each file."""
-    made_from = {
-        "params": {path: lookup(params.tree, path) for path in sorted(params.used)},
-        "code": dict(sorted((file.as_posix(), md5) for file, md5 in code.items())),
-        "inputs": dict(sorted((path.as_posix(), md5) for path, md5 in inputs.items())),
-    }
-    text = _canonical(made_from)
-    fingerprint = hashlib.sha256(text.encode()).hexdigest()
-    return {"fingerprint": fingerprint} | _machine() | json.loads(text)
+@dataclass
+class Record:
+    params: Json  # by their dotted paths
+    code: Digests
+    inputs: Digests
 
+    def write(self, path: Path) -> None:
+        """With its fingerprint, and what this process ran on."""
+        text = _canonical({name: dict(sorted(part.items())) for name, part in vars(self).items()})
+        fingerprint = hashlib.sha256(text.encode()).hexdigest()
+        write_json(path, {"fingerprint": fingerprint} | _machine() | json.loads(text))
 
-def by_output(files: list[Path]) -> dict[Path, str]:
-    """The hashes in dvc.lock of the outputs that hold these files.
+    @classmethod
+    def among(cls, outputs: list[Path]) -> Self:
+        """That of the stage with these outputs. It is empty if the stage left none."""
+        for output in outputs:
+            path = output if output.parent.name == RECORDS.name else output / RECORD
+            if path.is_file():
+                stored = read_json(path)
+                return cls(stored["params"], stored["code"], stored["inputs"])
+        return cls({}, {}, {})
 
-    A stage that depends on a whole folder of outputs records these, since a clone has no data and
-    can check nothing else.
-    """
-    lock = Path("dvc.lock")
-    stages = read_yaml(lock)["stages"].values() if lock.exists() else []
-    hashes = {Path(out["path"]): out["md5"] for stage in stages for out in stage.get("outs", [])}
-    return {part: hashes[part] for file in files for part in file.parents if part in hashes}
-
-
-def differences(record: Json, params: Params, digest: Callable[[Path], str | None]) -> list[str]:
-    """The params and files that are no longer as recorded. `digest` gives None if it cannot say."""
-    changed = [
-        path
-        for path, value in record["params"].items()
-        if _canonical(lookup(params.tree, path)) != _canonical(value)
-    ]
-    files = record["code"] | record["inputs"]
-    return changed + [name for name, md5 in files.items() if digest(Path(name)) not in (md5, None)]
+    def differences(self, params: Params, digest: Callable[[Path], str | None]) -> list[str]:
+        """What is no longer as recorded. `digest` gives None for a file that it cannot judge."""
+        edited = [
+            path
+            for path, value in self.params.items()
+            if _canonical(lookup(params.tree, path)) != _canonical(value)
+        ]
+        files = (self.code | self.inputs).items()
+        return edited + [name for name, md5 in files if digest(Path(name)) not in (md5, None)]

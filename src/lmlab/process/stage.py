@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lmlab.core.errors import LabError, plain_errors
-from lmlab.core.files import write_json
-from lmlab.core.params import Params
-from lmlab.process import record
+from lmlab.core.params import Params, lookup
+from lmlab.process.fan_in import gathered
 from lmlab.process.inputs import INPUTS, digest
+from lmlab.process.record import Record
 from lmlab.process.workspace import refuse_missing_text
 
 # `stages` imports this module before a stage's own, so this is the code as the stage imports it.
@@ -33,26 +33,29 @@ def refuse_edits(params: Params) -> None:
         raise LabError(f"{', '.join(edited)} changed while this stage ran; run it again")
 
 
-def _write_record(path: Path, params: Params, fan_in: bool) -> None:
-    code = {
-        file.relative_to(_LAB): hashlib.md5(source, usedforsecurity=False).hexdigest()
-        for file, source in imported_source().items()
-    }
-    read = INPUTS.paths
-    outputs = record.by_output(read) if fan_in else {}
-    files = {each: digest(each) for each in read if outputs.keys().isdisjoint(each.parents)}
-    refuse_edits(params)  # after the hashing, so that the hashes are of what was read
-    write_json(path, record.describe(params, code, files | outputs))
+def _record(params: Params, fan_in: bool) -> Record:
+    source, files = imported_source(), INPUTS.close()
+    record, files = gathered(files, params) if fan_in else (Record({}, {}, {}), files)
+    record.params |= {path: lookup(params.tree, path) for path in params.used}
+    record.inputs |= {file.as_posix(): digest(file) for file in files}
+    for file, text in source.items():
+        md5 = hashlib.md5(text, usedforsecurity=False)
+        record.code[file.relative_to(_LAB).as_posix()] = md5.hexdigest()
+    return record
 
 
 def run(main: Callable[..., Path | None], fan_in: bool = False) -> None:
-    """Call `main(params, *arguments)`, and record what it used in the file that it returns."""
+    """Call `main(params, *arguments)`, and record what it used in the file that it returns.
+
+    A stage that depends on a whole folder of other stages' outputs is a `fan_in`.
+    """
     with plain_errors():
         params = Params()
         refuse_missing_text(params)
         INPUTS.ignore(params.path)  # only the keys that it asks for count
         INPUTS.listen()
-        if path := main(params, *sys.argv[1:]):
-            _write_record(path, params, fan_in)
-        else:
-            refuse_edits(params)
+        path = main(params, *sys.argv[1:])
+        record = _record(params, fan_in)
+        refuse_edits(params)  # after the hashing, so that the hashes are of what was read
+        if path:
+            record.write(path)

@@ -103,9 +103,11 @@ def reported() -> Json:
     """The committed results. For the headline figures, metrics.json is the authority."""
     if not RESULTS.exists() or not METRICS.exists():
         raise LabError(f"there is no {RESULTS} or no {METRICS} here; run `lmlab repro` in a lab")
-    results = read_json(RESULTS)
+    results, metrics = (parse(Json, read_json(path), str(path)) for path in (RESULTS, METRICS))
+    for key in ("corpus", "models"):
+        parse(Json, results.get(key), f"{key} in {RESULTS}")
     cleared = {name: dict.fromkeys(headline(model)) for name, model in results["models"].items()}
-    return merge(results, {"models": merge(cleared, read_json(METRICS))})
+    return merge(results, {"models": merge(cleared, metrics)})
 
 
 def check(results: Json) -> list[Verdict]:

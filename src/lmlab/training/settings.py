@@ -50,7 +50,7 @@ class TrainConfig(Config):
     rollbacks: NonNegativeInt = 0
     spike: Annotated[float, Field(gt=1)] = 1.5  # times the highest recent loss
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None  # if not the runtime's
-    processes: PositiveInt = 1  # on each machine
+    processes: int = Field(default=1, ge=1, le=256)  # on each machine
     machines: PositiveInt = 1
 
     @model_validator(mode="after")
