@@ -239,21 +239,22 @@ def parser() -> Parser:
     return root
 
 
-def _labs_own_source() -> Path | None:
-    """The source of the lab that this folder is, unless that is what runs already."""
-    is_lab = all(Path(part).exists() for part in (".dvc", "dvc.yaml", "src/lmlab/cli.py"))
+def _belongs_to_lab(command: str) -> bool:
+    """Whether this folder is a lab with a source of its own that has this command."""
+    own = Path("src/lmlab/cli.py")
+    is_lab = all(path.exists() for path in (own, Path(".dvc"), Path("dvc.yaml")))
     is_model = Path("model.safetensors").exists()  # which never runs code, whatever it holds
-    if is_lab and not is_model and not Path("src/lmlab/cli.py").samefile(__file__):
-        return Path("src").resolve()
-    return None
+    if not is_lab or is_model or own.samefile(__file__) or command in ("init", "upgrade"):
+        return False
+    return f"def {command}(".encode() in own.read_bytes()
 
 
 def main() -> None:
     # A lab's models may need options that only its source has, and its params may be of its age.
-    if sys.argv[1:2] not in (["init"], ["upgrade"]) and (source := _labs_own_source()):
+    if sys.argv[1:] and _belongs_to_lab(sys.argv[1]):
         for module in [name for name in sys.modules if name.partition(".")[0] == "lmlab"]:
             del sys.modules[module]
-        sys.path.insert(0, str(source))
+        sys.path.insert(0, str(Path("src").resolve()))
         return import_module("lmlab.cli").main()
     options = vars(parser().parse_args())
     with plain_errors():

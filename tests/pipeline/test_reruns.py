@@ -136,7 +136,8 @@ def test_a_text_too_large_for_git_goes_to_dvc_and_reaches_a_clone(tmp_path, monk
     assert labs.run(lab, "git ls-files 'text*'") == "text.dvc\n"
     labs.append(next((lab / "text").glob("*.txt")))
     assert "text.dvc" in labs.stale(lab)
-    labs.run(lab, "lmlab repro -j 2 && lmlab status && dvc remote add -d store ../store && dvc push")
+    labs.run(lab, "lmlab repro -j 2 && lmlab status")
+    labs.run(lab, "dvc remote add -d store ../store && dvc push")
     labs.run(lab, "git add --all && git commit -qm Results && git clone --quiet . ../clone")
     assert not labs.ran(labs.run(tmp_path / "clone", "lmlab status && dvc pull && dvc repro"))
     assert labs.contents(tmp_path / "clone", "text") == labs.contents(lab, "text")

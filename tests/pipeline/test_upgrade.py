@@ -66,6 +66,7 @@ def test_an_upgrade_keeps_the_users_edits_and_the_scores(old, tmp_path):
     assert "commit your changes" in labs.run(old, "lmlab upgrade", fails=True)
     labs.run(old, "lmlab repro -j 1 score@kn6 && git add --all && git commit -qm Mine")
     score = labs.run(old, "lmlab score kn6 text/book.txt")  # by the lab's own release
+    assert "--recipe" in labs.run(old, "lmlab train --help")  # which that release lacks
 
     labs.run(old, "lmlab upgrade")
     assert not labs.run(old, "git status --porcelain")
