@@ -13,6 +13,7 @@ from lmlab import api
 
 pytestmark = pytest.mark.xdist_group("release")
 RELEASE = "2cbf59f"
+SCORE = "lmlab score kn6 text/book.txt --json"
 WRITE_MODELS = """
 import json, pathlib, tiny
 from lmlab import api
@@ -62,10 +63,10 @@ def test_models_of_format_1_keep_their_scores(release, tmp_path):
 def test_an_upgrade_keeps_the_users_edits_and_the_scores(old, tmp_path):
     labs.append(old / "src/lmlab/ngram/counts.py", "\n# my note\n")
     labs.append(old / "src/lmlab/ngram/mine.py")
-    labs.append(old / "params.yaml", "# my remark\n")
+    (old / "params.yaml").write_text("# my remark\n" + (old / "params.yaml").read_text())
     assert "commit your changes" in labs.run(old, "lmlab upgrade", fails=True)
     labs.run(old, "lmlab repro -j 1 score@kn6 && git add --all && git commit -qm Mine")
-    score = labs.run(old, "lmlab score kn6 text/book.txt")  # by the lab's own release
+    score = json.loads(labs.run(old, SCORE))["bpc"]  # by the lab's own release
     assert "--recipe" in labs.run(old, "lmlab train --help")  # which that release lacks
 
     labs.run(old, "lmlab upgrade")
@@ -79,9 +80,10 @@ def test_an_upgrade_keeps_the_users_edits_and_the_scores(old, tmp_path):
     assert (
         ours["src/lmlab/ngram/counts.py"] == theirs["src/lmlab/ngram/counts.py"] + b"\n# my note\n"
     )
+    assert "# my remark" in (old / "params.yaml").read_text()
     assert "sweeps" not in labs.read_yaml(old / "params.yaml")
     labs.run(old, "lmlab repro kn6")  # which validates all of the params
-    assert labs.run(old, "lmlab score kn6 text/book.txt").startswith(score.partition("\n")[0])
+    assert json.loads(labs.run(old, SCORE))["bpc"] == pytest.approx(score, abs=1e-6)
 
     head = labs.run(old, "git rev-parse HEAD")
     labs.run(old, "git stash --quiet && lmlab upgrade")
@@ -96,6 +98,12 @@ def test_a_conflict_is_named_and_can_be_undone(old):
     assert "meet in pyproject.toml" in labs.run(old, "lmlab upgrade", fails=True)
     labs.run(old, "git merge --abort")
     assert (labs.contents(old, "src", "stages"), (old / "params.yaml").read_text()) == before
+
+
+def test_a_text_that_dvc_holds_stays_out_of_git(old):
+    labs.append(old / ".gitignore", "/text\n")  # as `lmlab init` leaves it for a large text
+    labs.run(old, "git commit --quiet --all --amend --no-edit && lmlab upgrade")
+    labs.run(old, "git check-ignore text/new.txt && git check-ignore .DS_Store")
 
 
 def test_without_the_first_commit_nothing_is_guessed(old):

@@ -45,6 +45,9 @@ def _commit_release(lab: Path, base: str) -> tuple[str, str]:
         name = ".".join(map(str, version))
         if version < _version(git(lab, "show", f"{base}:pyproject.toml")):
             raise LabError(f"this lab is newer than the installed lmlab, {name}")
+        if "/text" in git(lab, "show", f"{base}:.gitignore").splitlines():
+            with (release / ".gitignore").open("a", newline="") as ignored:
+                ignored.write("/text\n")  # `lmlab init` gave a large text to DVC
         paths = [path.name for path in release.iterdir() if path.name not in THE_USERS]
         git(lab, "read-tree", base, **index)
         git(lab, f"--work-tree={release}", "add", "--all", "--force", *paths, **index)
