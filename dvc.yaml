@@ -140,7 +140,7 @@ stages:
         src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
         src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring, src/lmlab/training,
         src/lmlab/analysis/intervals.py, src/lmlab/studies/subject.py,
-        src/lmlab/studies/extension/measure.py]
+        src/lmlab/studies/extension/measure.py, src/lmlab/studies/extension/head.py]
 
   decoding:
     foreach: ${studies.decoding}

@@ -27,7 +27,8 @@ tokenizers:
 models: [uniform, unigram, kn6, kn6-modified, char-small, char-medium, fast, best,
   no-copying, no-bigrams, no-conv, no-shortcuts, dropout, no-input-dropout, no-dropout,
   dense, moe, unbalanced, bias-balanced, shared-expert, capacity,
-  learned, sinusoidal, alibi, gqa, mla, sliding, hybrid, window, lstm, kn6-held, window-kn,
+  learned, sinusoidal, alibi, gqa, mla, sliding, hybrid, retriever, retriever-alibi,
+  window, lstm, kn6-held, window-kn,
   narrow, narrow-tied, mos, dense-512, dense-1024, dense-4096, overfitted, z-loss, early-stopping,
   w16-125, w16-250, w16-500, w16-1000, w32-125, w32-250, w32-500, w32-1000,
   w64-125, w64-250, w64-500, w64-1000, w112-1000]
@@ -107,6 +108,9 @@ networks:
   mla: {recipe: study, tokenizer: char, net: {attention: {latent: 32}, rope_base: 100}}
   sliding: {recipe: study, tokenizer: char, net: {mixers: [sliding, full], attention: {window: 16}}}
   hybrid: {recipe: study, tokenizer: char, net: {mixers: [recurrent, full]}}
+
+  retriever: {recipe: retrieval, tokenizer: char}
+  retriever-alibi: {recipe: retrieval, tokenizer: char, net: {positions: alibi}}
 
   window:
     recipe: early
@@ -221,6 +225,27 @@ recipes:
       schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
       evaluations: 4
       rollbacks: 2
+  # `modern`, on windows that teach its attention to copy.
+  retrieval:
+    seeds: 3
+    net:
+      family: transformer
+      layers: 2
+      width: 64
+      context: 128
+      positions: rope
+      norm: rms
+      bias: false
+      init: zero
+      embedding_std: 0.3
+      attention: {heads: 2, qk_norm: true}
+      mlp: {activation: relu2, ratio: 4}
+    train:
+      steps: 1200
+      batch: 16
+      curriculum: {drill: 0.25, tiled: 0.25, planted: 0.6}
+      optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.02, head_rate: 0.01, betas: [0.8, 0.95]}
+      schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
   early:
     seeds: 3
     search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
@@ -373,7 +398,40 @@ studies:
         batch: 4
         optimizer: {rate: 5.0e-4, betas: [0.9, 0.95]}
         schedule: {kind: wsd, warmup: 0.1, decay: 0.5}
+    retriever:
+      factors: [1, 2, 4, 8]
+      methods:
+        unchanged: {method: none}
+        interpolation: {method: linear}
+        ntk: {method: ntk}
+        yarn: {method: yarn, beta: 4}
+        window: {method: window}
+      max_tokens: 16384
+      needles: {trials: 12}
+      tune_all: true
+      tune:
+        steps: 40
+        batch: 4
+        curriculum: {drill: 0, tiled: 0.25, planted: 0.6}
+        optimizer: {rate: 1.0e-3, betas: [0.9, 0.95]}
+        schedule: {kind: wsd, warmup: 0.1, decay: 0.5}
+    retriever-alibi:
+      factors: [1, 2, 4, 8]
+      max_tokens: 16384
+      needles: {trials: 12}
+      tune_all: true
+      tune:
+        steps: 40
+        batch: 4
+        curriculum: {drill: 0, tiled: 0.25, planted: 0.6}
+        optimizer: {rate: 1.0e-3, betas: [0.9, 0.95]}
+        schedule: {kind: wsd, warmup: 0.1, decay: 0.5}
   needle:
+    retriever:
+      lengths: [128, 256, 512]
+      extensions:
+        unchanged: {method: none, factor: 4}
+        yarn: {method: yarn, beta: 4, factor: 4}
     dense:
       lengths: [64, 128, 256]
       extensions: {plain: null, yarn: {method: yarn, beta: 4, factor: 4}}

@@ -145,7 +145,9 @@ def parser() -> Parser:
         own.set_defaults(run=run)
         if "model" in shared:
             own.add_argument("model", metavar="MODEL", help=MODEL)
-            extend = "lengthen a RoPE model's context by none, linear, ntk or yarn, as in yarn:4"
+            extend = (
+                "lengthen a RoPE model's context by none, linear, ntk, yarn or window, as in yarn:4"
+            )
             own.add_argument(
                 "--extend", type=extension, metavar="METHOD:FACTOR[:BETA]", help=extend
             )

@@ -1,7 +1,7 @@
 """Running a RoPE model on more positions than it was trained on."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import torch
 from pydantic import Field, PositiveFloat, model_validator
@@ -9,13 +9,21 @@ from torch import Tensor, nn
 
 from lmlab.core.errors import LabError
 from lmlab.core.params import Config
+from lmlab.nets.transformer.attention import Attention
 from lmlab.nets.transformer.positions import Rotary, frequencies
+
+Factor = Annotated[int, Field(ge=1, le=256)]
 
 
 class Method(Config):
-    method: Literal["none", "linear", "ntk", "yarn"] = "none"
+    # A `window` leaves RoPE alone, and lets attention reach only as far as it did in training.
+    method: Literal["none", "linear", "ntk", "yarn", "window"] = "none"
     alpha: PositiveFloat = 1.0  # YaRN interpolates pairs that made fewer turns in training,
     beta: PositiveFloat = 32.0  # and leaves alone those that made more than this
+
+    @property
+    def scales_rope(self) -> bool:
+        return self.method not in ("none", "window")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -25,7 +33,7 @@ class Method(Config):
 
 
 class Extension(Method):
-    factor: int = Field(ge=1, le=256)
+    factor: Factor
 
     @property
     def gain(self) -> float:
@@ -33,9 +41,12 @@ class Extension(Method):
         return 0.1 * math.log(self.factor) + 1 if self.method == "yarn" else 1.0
 
     def apply(self, net: nn.Module) -> None:
-        """Retune the RoPE of a network that was built for the longer context."""
+        """Adjust a network that was built for the longer context."""
+        if self.method == "window":
+            for layer in (module for module in net.modules() if isinstance(module, Attention)):
+                layer.slide(layer.context // self.factor)
         rotaries = [module for module in net.modules() if isinstance(module, Rotary)]
-        if not rotaries and self.method != "none":
+        if not rotaries and self.scales_rope:
             raise LabError(f"{self.method} scaling needs net.positions: rope")
         for rotary in rotaries:
             device, trained = rotary.cos.device, rotary.context // self.factor
@@ -47,7 +58,7 @@ class Extension(Method):
 
     def frequencies(self, size: int, base: float, trained: int) -> Tensor:
         original = frequencies(size, self.base(size, base))
-        if self.method in ("none", "ntk"):
+        if self.method in ("none", "window", "ntk"):
             return original
         if self.method == "linear":
             return original / self.factor

@@ -9,7 +9,7 @@ from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic_folder, refuse_existing, write_json
 from lmlab.core.params import parse
 from lmlab.core.stored import Arrays, Stored
-from lmlab.export.carried import GPT2, LLAMA, MIXTRAL, require, require_common
+from lmlab.export.carried import ANYWHERE, GPT2, LLAMA, MIXTRAL, require, require_common
 from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.pretrained.architectures import ACTIVATIONS
 from lmlab.pretrained.names import to_theirs
@@ -35,6 +35,8 @@ def _gpt2(net: TransformerConfig) -> Json:
 
 
 def _rope(net: TransformerConfig, extension: Extension) -> Json:
+    if extension.method == "window":
+        raise LabError(f"a window extension has no equivalent in {ANYWHERE}")
     scaling: Json = {"rope_type": extension.method, "factor": float(extension.factor)}
     if extension.method == "yarn":
         scaling["original_max_position_embeddings"] = net.context

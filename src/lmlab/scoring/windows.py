@@ -10,9 +10,13 @@ PUBLISHED_WINDOW = 128  # for `bpc_windows` of a model that has no context limit
 MOST_AT_ONCE = 1 << 25  # log-probabilities, which take 128 MB
 
 
+def _most_tokens(model: LanguageModel) -> int:
+    return max(MOST_AT_ONCE // len(model.tokenizer.pieces), 1)
+
+
 def batch_tokens(model: LanguageModel) -> int:
     """Tokens to predict at once: enough to be quick, few enough to stay in the CPU's cache."""
-    return max(min(4096, (1 << 22) // len(model.tokenizer.pieces)), 1)
+    return min(max(512, (1 << 22) // len(model.tokenizer.pieces)), 4096, _most_tokens(model))
 
 
 def sliding(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
@@ -33,7 +37,7 @@ def disjoint(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
 
 def _in_parts(model: LanguageModel, windows: Tokens, last: int) -> Iterator[Floats]:
     """The `last` predictions of each window, end to end, and never too many at once."""
-    size = max(MOST_AT_ONCE // len(model.tokenizer.pieces), 1)
+    size = _most_tokens(model)
     if len(windows) * last <= size:
         yield model.predict(windows, last=last).reshape(len(windows) * last, -1)
         return

@@ -22,6 +22,7 @@ from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
 from lmlab.training.batches import Batches, spread_windows
+from lmlab.training.curriculum import Curriculum
 from lmlab.training.resume import Checkpoint, Tensors
 from lmlab.training.safeguards import Diverged, Progress, check_first_loss
 from lmlab.training.settings import TrainConfig
@@ -57,6 +58,9 @@ def train(
     length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
+    lessons: Batches | Curriculum = batches
+    if config.curriculum:
+        lessons = Curriculum(batches, config.curriculum, data.tokenizer, steps)
     evaluations = {-(-steps * n // config.evaluations) for n in range(1, config.evaluations + 1)}
     snapshots = {max(round(share * steps), 1) for share in config.snapshots}
     leg = min(math.ceil(steps / LEGS), LONGEST_LEG)
@@ -79,7 +83,7 @@ def train(
         stop = next(stop for stop in stops if stop > progress.step)
         before = stepper.save() if config.rollbacks else []
         began = time.perf_counter()
-        results = _run_leg(stepper, batches, range(progress.step, stop), progress.skipped, steps)
+        results = _run_leg(stepper, lessons, range(progress.step, stop), progress.skipped, steps)
         seconds += time.perf_counter() - began
         losses = results[:, 0].tolist()
         if progress.step == 0:
@@ -121,7 +125,9 @@ def train(
     return TrainingRun(progress, taken, batches.length, passes, seconds)
 
 
-def _run_leg(stepper: Stepper, batches: Batches, leg: range, skipped: int, steps: int) -> Tensor:
+def _run_leg(
+    stepper: Stepper, batches: Batches | Curriculum, leg: range, skipped: int, steps: int
+) -> Tensor:
     """Take these steps, and return what `Stepper` reports for each, averaged over processes."""
     rank, results = ranks.rank(), []
     own = np.stack([batches[step + skipped][rank :: ranks.count()] for step in leg])

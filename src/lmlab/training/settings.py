@@ -16,6 +16,7 @@ from lmlab.core.params import Config, Share
 from lmlab.nets.families import AnyArchitecture
 from lmlab.nets.limits import Context
 from lmlab.tokenizers.held_out import HoldOut
+from lmlab.training.curriculum import CurriculumConfig
 from lmlab.training.optimizers import OptimizerConfig
 from lmlab.training.schedules import Schedule
 
@@ -32,6 +33,7 @@ class TrainConfig(Config):
     batch: int = Field(ge=1, le=MOST_BATCH)  # windows a step, over all processes
     length: Context | None = None  # of those windows, if shorter than the context
     windows: Literal["random", "shuffled"] = "shuffled"
+    curriculum: CurriculumConfig | None = None  # that teaches attention to copy
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: Schedule = Schedule()
     clip: PositiveFloat | None = None

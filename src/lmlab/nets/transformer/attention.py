@@ -50,14 +50,21 @@ class Attention(nn.Module):
         slopes: Tensor | None,
     ) -> None:
         super().__init__()
-        self.config, self.rotary = config, rotary
+        self.config, self.rotary, self.context = config, rotary, context
         self.head_size = width // config.heads
-        self.window = config.window if sliding else None
-        self.keep = min(config.window - 1, context) if sliding else context  # positions to cache
+        self.window: int | None = None
+        self.keep = context  # positions to cache
+        if sliding:
+            self.slide(config.window)
         self.register_buffer("slopes", slopes, persistent=False)
         # The queries, then exactly what is cached: keys and values, or a latent and a rotary key.
         self.input = Linear(width, width + config.cached_per_position(width), bias)
         self.output = Linear(width, width, bias)
+
+    def slide(self, window: int) -> None:
+        """From now on, see no more than this many positions."""
+        self.window = min(window, self.window or window)
+        self.keep = min(self.window - 1, self.context)
 
     def forward(self, x: Tensor, state: ForwardState) -> Tensor:
         q, k, v = self.project(x, state)  # each (rows, heads, positions, head size)

@@ -1,41 +1,43 @@
-"""Loss on windows longer than those of training, at once and after a short fine-tune."""
+"""Loss and retrieval in windows longer than those of training, at once and after a fine-tune."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
-from statistics import fmean
-from typing import TypedDict
+from functools import cache
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from lmlab.analysis.intervals import FEWEST_BLOCKS, Difference, Losses, compare
+from lmlab.analysis.intervals import Difference, Losses, block_means, compare
 from lmlab.core.files import Json
-from lmlab.core.folders import MODELS, TRAIN, seed_folders
+from lmlab.core.folders import TRAIN
 from lmlab.core.params import Config
 from lmlab.core.protocol import Floats, LanguageModel, Tokens
 from lmlab.core.study import StudyEntry
 from lmlab.inference.network import NetworkModel, NoSuchPosition
 from lmlab.nets.device import training_dtype
-from lmlab.rope_scaling import Method
-from lmlab.scoring.context import bits_by_context
+from lmlab.rope_scaling import Factor, Method
+from lmlab.scoring.needles import Needles, Pair, Savings, needle_bits, pairs, savings
 from lmlab.scoring.windows import window_bits
-from lmlab.studies.subject import open_model, require, tokens_of
+from lmlab.studies.extension.head import Look, copying_head, look
+from lmlab.studies.subject import is_seeded, open_model, require, seeds_of, tokens_of
 from lmlab.tokenizers.tokens import Dataset, characters_per_token
 from lmlab.training.batches import spread_windows
 from lmlab.training.loop import train
 from lmlab.training.settings import TrainConfig
 
-SUBJECTS = "networks"
+SUBJECTS = "models"
 GROUPS = 8  # of positions in a window
+FEWEST_TOKENS = 1000  # for an interval
 
 
 class Settings(Config):
-    factors: list[PositiveInt] = Field(min_length=1)
+    factors: list[Factor] = Field(min_length=1)
     methods: dict[str, Method] = Field(default={"unchanged": Method()}, min_length=1)
     tune: TrainConfig | None = None
-    tune_factor: PositiveInt = 4
+    tune_factor: Factor = 4
+    tune_all: bool = False  # at every factor, and not only at `tune_factor`
+    needles: Needles | None = None
     max_tokens: PositiveInt = 1 << 16
 
     @property
@@ -44,15 +46,27 @@ class Settings(Config):
         return next(plain, min(self.methods))
 
     def needs(self, net: Json) -> str | None:
+        if not net:
+            return "a network"
         if self.tune and net.get("positions") == "learned":
             return "positions that are not learned, to be tuned"
-        scaled = any(each.method != "none" for each in self.methods.values())
+        scaled = any(each.scales_rope for each in self.methods.values())
         return "RoPE" if scaled and net.get("positions") != "rope" else None
 
 
-class Loss(TypedDict):
-    bpc: float  # the mean over the seeds
-    positions: dict[str, float]  # bits a token by span of context, where methods are compared
+class Measured(TypedDict):
+    """Means over the seeds."""
+
+    bpc: float
+    positions: dict[str, float]  # bits a token by span of the window, where methods are compared
+    needle: NotRequired[Savings]
+
+
+class Head(TypedDict):
+    layer: int
+    head: int
+    before: Look  # at the trained length
+    after: dict[str, Look]  # by method, at once
 
 
 class Result(TypedDict):
@@ -60,106 +74,157 @@ class Result(TypedDict):
     tokens: int
     seeds: int
     baseline: str
-    at_once: dict[str, dict[str, Loss]]  # by method, then by factor
-    tuned: dict[str, Loss]
+    at_once: dict[str, dict[str, Measured]]  # by method, then by factor
+    tuned_at: dict[str, dict[str, Measured]]  # likewise, each after a fine-tune at its factor
     factor: int  # at which the methods are compared
+    tuned: dict[str, Measured]  # at that factor
     against: dict[str, Difference]
     against_tuned: dict[str, Difference]
     tune_steps: int
+    head: Head | None  # of the first seed
     refused: str | None
 
 
 @dataclass(frozen=True)
 class Scored:
-    loss: Loss
-    passages: Losses
+    measured: Measured
+    losses: Losses
 
 
-def _passage_losses(model: LanguageModel, passages: Tokens) -> Floats:
-    """Cut the passages into the model's own windows, so that every length meets the same text."""
-    length = model.context or 0
-    starts = range(0, passages.shape[1] - length, length)
-    windows = np.concatenate([passages[:, start : start + length + 1] for start in starts])
-    bits = window_bits(model, windows).reshape(-1, len(passages), length).sum((0, 2), dtype=float)
-    return bits * len(passages) / characters_per_token(model.tokenizer)[windows[:, 1:]].sum()
+def _by_position(bits: Floats) -> dict[str, float]:
+    """From (..., positions)."""
+    groups = np.array_split(np.arange(bits.shape[-1]), min(GROUPS, bits.shape[-1]))
+    return {f"{g[0] + 1}-{g[-1] + 1}": float(bits[..., g].mean(dtype=float)) for g in groups}
 
 
-def _positions(model: LanguageModel, text: Tokens) -> dict[str, float]:
-    length = model.context or 0
-    width = math.ceil(length / GROUPS)
-    spans = [(first, min(first + width - 1, length)) for first in range(1, length + 1, width)]
-    return bits_by_context(model, text, spans, margin=length)
+class Experiment:
+    """One model under each method and factor. All are scored on the same passages."""
+
+    def __init__(self, entry: StudyEntry, settings: Settings) -> None:
+        self.entry, self.settings = entry, settings
+        base = open_model(entry)
+        self.tokenizer, self.valid, self.trained = (
+            base.tokenizer,
+            tokens_of(base),
+            base.context or 0,
+        )
+        self.data = (
+            Dataset(base.tokenizer, tokens_of(base, TRAIN), self.valid) if settings.tune else None
+        )
+        self.compared = settings.tune_factor if settings.tune else max(settings.factors)
+        self.factors = sorted({*settings.factors, self.compared})
+        longest = self.trained * math.lcm(*self.factors)
+        require(len(self.valid), max(longest, FEWEST_TOKENS) + 1)
+        self.passages = spread_windows(self.valid, longest, max(settings.max_tokens, FEWEST_TOKENS))
+        self.tune_steps = 0
+        self._score = cache(self._score_anew)
+
+    def score(self, method: str, factor: int, tuned: bool = False) -> Scored:
+        # At the trained length, no method changes anything.
+        return self._score(method if factor > 1 else self.settings.baseline, factor, tuned)
+
+    def _score_anew(self, method: str, factor: int, tuned: bool) -> Scored:
+        needles = self.settings.needles
+        haystacks = self._haystacks(factor, needles) if needles else []
+        bits, found = [], []
+        for seed in seeds_of(self.entry):
+            model = self._extended(method, factor, seed)
+            if tuned:
+                self._fine_tune(model, seed)
+            bits.append(self._bits(model, factor * self.trained))
+            found += [needle_bits(model, haystacks)] if haystacks else []
+        per_token = characters_per_token(self.tokenizer)[self.passages[:, 1:]].mean()
+        blocks = np.stack([block_means(each.ravel().astype(float)) for each in bits]) / per_token
+        is_compared = factor == self.compared and len(self.settings.methods) > 1
+        positions = _by_position(np.stack(bits)) if is_compared else {}
+        measured: Measured = {"bpc": float(blocks.mean()), "positions": positions}
+        if found:
+            measured["needle"] = savings(found)
+        return Scored(measured, Losses(blocks, seeded=tuned or is_seeded(self.entry)))
+
+    def _extended(self, method: str, factor: int, seed: int = 0) -> NetworkModel:
+        extension = self.settings.methods[method].model_dump() | {"factor": factor}
+        model = open_model(self.entry, extension, seed)
+        assert isinstance(model, NetworkModel)
+        return model
+
+    def _fine_tune(self, model: NetworkModel, seed: int) -> None:
+        tune = self.settings.tune
+        assert tune and self.data
+        config = tune.model_copy(update={"first_loss_margin": None, "seed": tune.seed + seed})
+        run = train(model.net, self.data, config, training_dtype(self.entry.runtime, model.device))
+        self.tune_steps = run.progress.step
+
+    def _bits(self, model: LanguageModel, length: int) -> Floats:
+        """(windows, length), in the order of the text."""
+        places = np.arange(0, self.passages.shape[1] - 1, length)[:, None] + np.arange(length + 1)
+        windows: Tokens = self.passages[:, places].reshape(-1, length + 1)
+        return window_bits(model, windows)
+
+    def _haystacks(self, factor: int, needles: Needles) -> list[Pair]:
+        return list(pairs(self.tokenizer, self.valid[1:], factor * self.trained, needles))
+
+    def head(self, methods: list[str], trials: int) -> Head | None:
+        """Found at the trained length, on needles at the far end of the window."""
+        short, long = (
+            self._haystacks(n, Needles(trials=trials))[:trials] for n in (1, self.compared)
+        )
+        base = self._extended(self.settings.baseline, 1)
+        if not all(1 < 2 * pair.sizes[0] - 1 < self.trained for pair in short + long):
+            return None
+        head = copying_head(base, short)
+        after = {m: look(self._extended(m, self.compared), long, head) for m in methods}
+        return {
+            "layer": head[0],
+            "head": head[1],
+            "before": look(base, short, head),
+            "after": after,
+        }
 
 
-def _score(seeds: Iterable[LanguageModel], passages: Tokens, text: Tokens | None = None) -> Scored:
-    """Given a `text`, also by position in it."""
-    losses, curves = [], []
-    for model in seeds:
-        losses.append(_passage_losses(model, passages))
-        curves.append({} if text is None else _positions(model, text))
-    positions = {span: fmean(curve[span] for curve in curves) for span in curves[0]}
-    loss: Loss = {"bpc": float(np.mean(losses)), "positions": positions}
-    return Scored(loss, Losses(np.stack(losses), seeded=True))
+def _against(baseline: str, scores: dict[str, dict[str, Scored]], at: str) -> dict[str, Difference]:
+    others = (method for method in scores if method != baseline and at in scores[method])
+    return {m: compare(scores[baseline][at].losses, scores[m][at].losses) for m in others}
 
 
-def _against(baseline: str, scores: dict[str, Scored]) -> dict[str, Difference]:
-    others = (name for name in scores if name != baseline)
-    return {name: compare(scores[baseline].passages, scores[name].passages) for name in others}
-
-
-def _fine_tune(model: LanguageModel, data: Dataset, config: TrainConfig, entry: StudyEntry) -> int:
-    """In place. Gives the number of steps."""
-    assert isinstance(model, NetworkModel)
-    return train(model.net, data, config, training_dtype(entry.runtime, model.device)).progress.step
+def _measured(scores: dict[str, dict[str, Scored]]) -> dict[str, dict[str, Measured]]:
+    return {m: {factor: s.measured for factor, s in row.items()} for m, row in scores.items()}
 
 
 def measure(entry: StudyEntry, settings: Settings) -> Result:
-    base, seeds = open_model(entry), range(len(seed_folders(MODELS / entry.name)))
-    valid, trained = tokens_of(base), base.context or 0
-    compared = settings.tune_factor if settings.tune else max(settings.factors)
-    factors = sorted({*settings.factors, compared})
-    longest = trained * math.lcm(*factors)
-    fewest = FEWEST_BLOCKS if len(settings.methods) > 1 else 3  # passages are a verdict's blocks
-    require(len(valid), fewest * longest + 1)
-    passages = spread_windows(valid, longest, max(settings.max_tokens, fewest * longest))
-    text = valid[: settings.max_tokens // GROUPS + 3 * compared * trained]
-
-    def extended(method: str, factor: int) -> list[LanguageModel]:
-        extension = settings.methods[method].model_dump() | {"factor": factor}
-        return [open_model(entry, extension, seed) for seed in seeds]
-
+    experiment = Experiment(entry, settings)
     methods = sorted(settings.methods, key=lambda name: name != settings.baseline)
+    compared = str(experiment.compared)
+
     at_once: dict[str, dict[str, Scored]] = {method: {} for method in methods}
     refused = None
-    for method, factor in product(methods, factors):
-        by_position = text if factor == compared and len(methods) > 1 else None
+    for method in methods:
         try:
-            at_once[method][str(factor)] = _score(extended(method, factor), passages, by_position)
+            for factor in experiment.factors:
+                at_once[method][str(factor)] = experiment.score(method, factor)
         except NoSuchPosition as reason:
             refused = str(reason)
 
-    tuned: dict[str, Scored] = {}
-    steps = 0
-    if tune := settings.tune:
-        data = Dataset(base.tokenizer, tokens_of(base, TRAIN), valid)
-        for method in methods:
-            models = extended(method, compared)
-            for seed, model in enumerate(models, tune.seed):
-                config = tune.model_copy(update={"first_loss_margin": None, "seed": seed})
-                steps = _fine_tune(model, data, config, entry)
-            tuned[method] = _score(models, passages, text)
+    tuned: dict[str, dict[str, Scored]] = {}
+    if settings.tune:
+        factors = experiment.factors if settings.tune_all else [experiment.compared]
+        tuned = {m: {str(f): experiment.score(m, f, tuned=True) for f in factors} for m in methods}
 
-    untuned = {m: scores[str(compared)] for m, scores in at_once.items() if str(compared) in scores}
+    head = None
+    if settings.needles and len(methods) > 1 and not refused:
+        head = experiment.head(methods, settings.needles.trials)
     return {
-        "trained": trained,
-        "tokens": passages[:, 1:].size,
-        "seeds": len(seeds),
+        "trained": experiment.trained,
+        "tokens": experiment.passages[:, 1:].size,
+        "seeds": len(seeds_of(entry)),
         "baseline": settings.baseline,
-        "at_once": {m: {f: s.loss for f, s in scores.items()} for m, scores in at_once.items()},
-        "tuned": {method: scored.loss for method, scored in tuned.items()},
-        "factor": compared,
-        "against": _against(settings.baseline, untuned),
-        "against_tuned": _against(settings.baseline, tuned),
-        "tune_steps": steps,
+        "at_once": _measured(at_once),
+        "tuned_at": _measured(tuned),
+        "factor": experiment.compared,
+        "tuned": {method: row[compared].measured for method, row in tuned.items()},
+        "against": _against(settings.baseline, at_once, compared),
+        "against_tuned": _against(settings.baseline, tuned, compared),
+        "tune_steps": experiment.tune_steps,
+        "head": head,
         "refused": refused,
     }

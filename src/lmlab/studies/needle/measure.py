@@ -1,43 +1,40 @@
 """Does the model use its context? Plant a random string, and see what it saves when it recurs."""
 
-from typing import Annotated, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 import numpy as np
 from pydantic import Field
 
-from lmlab.core.files import Json, stored_blocks
-from lmlab.core.folders import VALID
-from lmlab.core.params import Config
-from lmlab.core.protocol import LanguageModel
+from lmlab.core.files import Json
+from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.core.study import StudyEntry
 from lmlab.rope_scaling import Extension
-from lmlab.scoring.windows import bits_of
-from lmlab.studies.subject import open_model, require
-from lmlab.tokenizers.tokens import encode
+from lmlab.scoring.needles import DEPTHS, NEEDLE, Needles, Savings, needle_bits, pairs, savings
+from lmlab.studies.subject import open_model, require, seeds_of, tokens_of
+from lmlab.tokenizers.tokens import characters_per_token
 
 SUBJECTS = "models"
-NEEDLE = 12  # characters
-DEPTHS = (0.0, 0.33, 0.67, 1.0)  # from the start of the haystack to its end
 
 
-class Settings(Config):
-    lengths: list[Annotated[int, Field(ge=3 * NEEDLE)]] = Field(min_length=1)  # in characters
-    trials: int = Field(24, ge=2)
+class Settings(Needles):
+    # Without `lengths`, each variant fills its own context.
+    lengths: Annotated[list[Annotated[int, Field(ge=3 * NEEDLE)]], Field(min_length=1)] | None = (
+        None
+    )
     extensions: dict[str, Extension | None] = Field(default={"plain": None}, min_length=1)
 
     def needs(self, net: Json) -> str | None:
-        return "RoPE" if any(self.extensions.values()) and net.get("positions") != "rope" else None
-
-
-class Savings(TypedDict):
-    control: float  # bits with nothing planted
-    saved: list[float]  # at each depth
-    error: list[float]
+        extensions = [each for each in self.extensions.values() if each]
+        if not net and (extensions or not self.lengths):
+            return "a network, or lengths and no extensions"
+        scaled = any(each.scales_rope for each in extensions)
+        return "RoPE" if scaled and net.get("positions") != "rope" else None
 
 
 class Variant(TypedDict):
     context: int | None
     mean_saved: float
+    share: float  # of the bits with nothing planted
     clear_cells: int  # of length and depth, beyond twice their standard error
     lengths: dict[str, Savings]
 
@@ -46,45 +43,47 @@ class Result(TypedDict):
     depths: tuple[float, ...]
     needle: int
     trials: int
+    seeds: int
+    unit: Literal["characters", "tokens"]  # of the lengths
     variants: dict[str, Variant]
 
 
-def _bits(model: LanguageModel, before: str, needle: str) -> float:
-    target = encode(model.tokenizer, needle)
-    inputs = np.concatenate([encode(model.tokenizer, before), target[:-1]])[-(model.context or 0) :]
-    return float(bits_of(model.predict(inputs[None], last=len(target))[0], target).sum())
+def _in_tokens(model: LanguageModel, text: Tokens, lengths: list[int] | None) -> dict[str, int]:
+    """A random string takes about a token a character, and the hay takes fewer."""
+    if not lengths:
+        return {str(model.context): model.context or 0}
+    per_token = characters_per_token(model.tokenizer)[text].mean()
+    return {str(n): 2 * NEEDLE + round((n - 2 * NEEDLE) / per_token) for n in lengths}
 
 
-def _savings(model: LanguageModel, text: str, length: int, trials: int) -> Savings:
-    random = np.random.default_rng(length)  # the same trials for every model
-    letters = sorted({c for c in text if c.isalnum()} or set(text))
-    controls, saved, size = [], [], length - 2 * NEEDLE
-    for start in random.integers(len(text) - length, size=trials):
-        needle, hay = "".join(random.choice(letters, NEEDLE)), text[start : start + size]
-        controls.append(_bits(model, hay, needle))
-        cuts = [round(depth * (size - NEEDLE)) for depth in DEPTHS]
-        planted = (hay[:cut] + needle + hay[cut:] for cut in cuts)
-        saved.append([controls[-1] - _bits(model, each, needle) for each in planted])
+def _variant(seeds: list[LanguageModel], settings: Settings) -> Variant:
+    first = seeds[0]
+    text, lengths = tokens_of(first)[1:], {}
+    for label, length in _in_tokens(first, text, settings.lengths).items():
+        require(len(text), length)
+        haystacks = list(pairs(first.tokenizer, text, length, settings))
+        lengths[label] = savings([needle_bits(model, haystacks) for model in seeds])
+    saved = np.array([each["saved"] for each in lengths.values()])
+    error = np.array([each["error"] for each in lengths.values()])
     return {
-        "control": float(np.mean(controls)),
-        "saved": np.mean(saved, 0).tolist(),
-        "error": (np.std(saved, 0, ddof=1) / np.sqrt(trials)).tolist(),
+        "context": first.context,
+        "mean_saved": float(saved.mean()),
+        "share": float(saved.mean() / np.mean([each["control"] for each in lengths.values()])),
+        "clear_cells": int((saved > 2 * error).sum()),
+        "lengths": lengths,
     }
 
 
 def measure(entry: StudyEntry, settings: Settings) -> Result:
-    text = "".join(stored_blocks(VALID))
-    require(len(text), 2 * max(settings.lengths), "characters")
-    variants: dict[str, Variant] = {}
+    variants, seeds = {}, seeds_of(entry)
     for label, extension in settings.extensions.items():
-        model = open_model(entry, extension.model_dump() if extension else None)
-        lengths = {str(n): _savings(model, text, n, settings.trials) for n in settings.lengths}
-        saved = np.array([each["saved"] for each in lengths.values()])
-        error = np.array([each["error"] for each in lengths.values()])
-        variants[label] = {
-            "context": model.context,
-            "mean_saved": float(saved.mean()),
-            "clear_cells": int((saved > 2 * error).sum()),
-            "lengths": lengths,
-        }
-    return {"depths": DEPTHS, "needle": NEEDLE, "trials": settings.trials, "variants": variants}
+        longer = extension.model_dump() if extension else None
+        variants[label] = _variant([open_model(entry, longer, seed) for seed in seeds], settings)
+    return {
+        "depths": DEPTHS,
+        "needle": NEEDLE,
+        "trials": settings.trials,
+        "seeds": len(seeds),
+        "unit": "characters" if settings.lengths else "tokens",
+        "variants": variants,
+    }
