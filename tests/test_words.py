@@ -5,7 +5,6 @@ import math
 import re
 from pathlib import Path
 
-import kenlm
 import pandas as pd
 import pytest
 import tiny
@@ -49,7 +48,7 @@ def test_words_follow_the_rule_here_and_in_hugging_face(train, blocks):
     assert word_ends(text).tolist() == [match.end() for match in WORD.finditer(text)]
 
 
-def test_kenlm_gives_the_same_perplexity_per_word():
+def test_kenlm_gives_the_same_perplexity_per_word(kenlm):
     model, text = loaded(train_words([TRAIN], 500)), prose(800, seed=1) + "\n"
     model.export("words.arpa")
     pieces = (model.raw.tokenizer.pieces[token] for token in model.encode("\n" + text))
@@ -63,16 +62,16 @@ def test_kenlm_gives_the_same_perplexity_per_word():
 def test_any_model_has_a_perplexity_per_word_where_there_are_words():
     model = loaded(BpeTokenizer([]), "uniform", 1)
     assert math.log2(model.score_text("to be\n").word_perplexity) == pytest.approx(6 * 8 / 3)
-    assert "word_perplexity" not in model.score_text(("中文" * 20 + "\n") * 9).to_json()
+    assert "word_perplexity" not in model.score_text(("中文" * 6 + "\n") * 9).to_json()
 
 
 def test_unknown_words_leave_no_bits_per_character():
     model, known = loaded(train_words([TRAIN], 999)), TRAIN[-900:].partition(" ")[2]
     score = model.score_text(known)
     assert "<unk>" in known and score.bpc == score.bits / len(known)
-    score = model.score_text(known + "zebra zebra")
-    assert score.to_json()["unknown"] == 2 and not score.to_json().keys() & {"bpc", "bpb"}
-    with pytest.raises(LabError, match="lacks 2 of the text's words"):
+    score = model.score_text(known + "zebra <unk>s x<unk> <unk>")
+    assert score.to_json()["unknown"] == 3 and not score.to_json().keys() & {"bpc", "bpb"}
+    with pytest.raises(LabError, match="lacks 3 of the text's words"):
         _ = score.bpc
 
 

@@ -2,13 +2,14 @@
 
 import gzip
 import json
+import os
 import re
 from pathlib import Path
 
 import labs
 import pytest
 import tiny
-from corpora import prose, splits, stories, write
+from corpora import packed, prose, splits, stories, write
 from ruamel.yaml import YAML
 
 from lmlab import api
@@ -84,6 +85,14 @@ def test_init_takes_splits_from_anywhere_and_keeps_them_out_of_training(monkeypa
     assert [found[name].split("\0") for name in ("valid", "test")] == [*PARTS.values()][1:]
 
 
+def test_init_reads_a_link_by_its_own_suffix(monkeypatch):
+    write({"3fa9": table(PARTS["train"])}, "blobs")
+    Path("rows.jsonl.gz").symlink_to("blobs/3fa9")
+    api.init("lab", ["rows.jsonl.gz"], field="body")
+    monkeypatch.chdir("lab")
+    assert packed("text", field="body").text.split("\0") == PARTS["train"]
+
+
 def test_an_experiment_does_not_run_without_a_new_file_nor_does_a_run_delete_one(tmp_path):
     lab = labs.create(tmp_path / "lab", ["kn6"])
     labs.run(lab, "git commit -qam Params")
@@ -94,6 +103,13 @@ def test_an_experiment_does_not_run_without_a_new_file_nor_does_a_run_delete_one
     for command in ("dvc repro corpus", "lmlab repro corpus"):
         labs.run(lab, command, fails=True)
         assert (lab / "data/raw/corpus.txt").read_text("utf-8") == prose(2000)
+
+
+def test_a_pipe_among_the_texts_is_refused_before_dvc_waits_on_it():
+    api.init("lab", profile="minimal")
+    os.mkfifo("lab/text/queue")
+    for command in ("lmlab repro", "lmlab status", "dvc repro"):
+        assert "text/queue is a pipe" in labs.run("lab", f"timeout 60 {command}", fails=True)
 
 
 def manual(heading):

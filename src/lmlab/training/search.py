@@ -40,7 +40,7 @@ def _trial(data: Dataset, config: NetworkConfig, fit: Fit, label: str) -> float 
     changes = {
         "seed": SEED,
         "snapshots": [],
-        "evaluations": train.evaluations if train.patience else 1,
+        "evaluations": train.evaluations if train.chooses_step else 1,
     }
     if not data.has_test:
         changes["hold_out"] = share = train.hold_out or HELD_OUT
@@ -49,9 +49,8 @@ def _trial(data: Dataset, config: NetworkConfig, fit: Fit, label: str) -> float 
         record = fit(data, config.with_train(**changes), label).record
     except Diverged:
         return None
-    kept = next(point for point in record["curve"] if point["step"] == record["kept_step"])
     characters = characters_per_token(data.tokenizer)[data.valid].mean()
-    return ranks.from_first(float(kept["valid_bits"] / characters))
+    return ranks.from_first(float(record["kept"]["valid_bits"] / characters))
 
 
 def _is_at_edge(value: Any, values: list[Any]) -> bool:
