@@ -288,6 +288,31 @@ claims:
       studies.needle.fast.variants.plain.mean_saved]
     source: Finding
     corpus: shakespeare
+  - name: The retriever saves at least half of a needle's bits within its trained length
+    metric: studies.extension.retriever.at_once.unchanged.1.needle.share
+    min: 0.5
+    source: Finding
+    corpus: shakespeare
+  - name: At 4×, with no fine-tuning, YaRN still saves half of them
+    metric: studies.extension.retriever.at_once.yarn.4.needle.share
+    min: 0.5
+    source: Finding
+    corpus: shakespeare
+  - name: At 4×, unchanged RoPE saves less than a fifth
+    metric: studies.extension.retriever.at_once.unchanged.4.needle.share
+    max: 0.2
+    source: Finding
+    corpus: shakespeare
+  - name: At 8×, a window has a lower loss than YaRN
+    ascending: [studies.extension.retriever.at_once.window.8.bpc,
+      studies.extension.retriever.at_once.yarn.8.bpc]
+    source: Finding
+    corpus: shakespeare
+  - name: Yet it retrieves less, since it never reads the far context
+    ascending: [studies.extension.retriever.at_once.window.8.needle.share,
+      studies.extension.retriever.at_once.yarn.8.needle.share]
+    source: Finding
+    corpus: shakespeare
 
   # Other architectures
   - name: One softmax keeps to the rank bound

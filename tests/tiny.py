@@ -95,7 +95,7 @@ def every_model():
     """One of each kind, all over LETTERS."""
     data = dataset(random_text(300), LETTERS)
     stored = {name: stored_network(net) for name, net in NETS.items()}
-    for method in ("none", "linear", "ntk", "yarn"):
+    for method in ("none", "linear", "ntk", "yarn", "window"):
         short = stored_network(ROPE | {"context": 12})
         stored[f"extended-{method}"] = extended(short, {"method": method, "factor": 2})
     stored["uniform"] = stored_ngram(data, "uniform", 1)

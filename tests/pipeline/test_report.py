@@ -44,7 +44,7 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
     labs.set_params(
         tmp_path / "lab",
         runtime={"threads": 1},
-        recipes=dict.fromkeys(["study", "early", "narrow", "best"], short),
+        recipes=dict.fromkeys(["study", "retrieval", "early", "narrow", "best"], short),
         networks={"char-small": short},
         studies={"collapse": {"clusters": {"steps": 10}}},
     )

@@ -20,6 +20,7 @@ networks!:
   moe: {recipe: study, tokenizer: char, net: {moe: {experts: 4, top_k: 2}}}
   learned: {recipe: study, tokenizer: char, net: {positions: learned}}
   hybrid: {recipe: study, tokenizer: char, net: {mixers: [recurrent, sliding], attention: {window: 8}}}
+  retriever: {recipe: retrieval, tokenizer: char}
   window:
     recipe: early
     tokenizer: char
@@ -47,6 +48,10 @@ recipes:
     search: {train: {optimizer: {matrix_rate: [0.015, 0.04, 0.1]}}}
     net: {width: 32, context: 32}
     train: {steps: 150}
+  retrieval:
+    seeds: 1
+    net: {context: 64}
+    train: {steps: 700}
   early:
     search: {train: {optimizer: {matrix_rate: [0.015, 0.04, 0.1]}}}
     net: {context: 32}
@@ -83,6 +88,15 @@ studies!:
         interpolation: {method: linear}
         yarn-short: {method: yarn, beta: 2}
       tune: {steps: 20, batch: 4, optimizer: {rate: 5.0e-4}}
+    retriever:
+      factors: [1, 2, 4]
+      max_tokens: 8192
+      needles: {trials: 6}
+      methods:
+        unchanged: {method: none}
+        yarn: {method: yarn, beta: 2}
+        window: {method: window}
+      tune: {steps: 10, batch: 4, curriculum: {drill: 0}}
   needle:
     fast: {lengths: [64, 256], trials: 8}
   rank:

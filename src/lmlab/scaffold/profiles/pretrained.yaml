@@ -15,8 +15,12 @@ networks!:
   fast: {recipe: fast, tokenizer: bpe1024, seeds: 3}
 
 pretrained:
-  gpt2: {model: "hf:openai-community/gpt2", revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e}
-  smollm: {model: "hf:HuggingFaceTB/SmolLM-135M", revision: 1d461723eec654e65efdc40cf49301c89c0c92f4}
+  gpt2:
+    model: hf:openai-community/gpt2
+    revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
+  smollm:
+    model: hf:HuggingFaceTB/SmolLM-135M
+    revision: 1d461723eec654e65efdc40cf49301c89c0c92f4
 
 mixtures!: null
 

@@ -13,21 +13,21 @@ if TYPE_CHECKING:
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:
-    panels = {
-        f"{name}, {label}": (entry["depths"], variant["lengths"])
-        for name, entry in entries.items()
-        for label, variant in entry["variants"].items()
-    }
-    most = max(max(row["saved"]) for _, rows in panels.values() for row in rows.values())
-    with canvas.figure("needle", len(panels), 3) as all_axes:
-        for axes, (title, (depths, rows)) in zip(all_axes, panels.items(), strict=True):
-            saved = np.array([row["saved"] for row in rows.values()]).T
-            axes.imshow(saved, cmap="cividis", vmin=0, vmax=max(most, 1), aspect="auto")
-            for (y, x), bits in np.ndenumerate(saved):
-                ink = "black" if bits > max(most, 1) / 2 else "white"
-                axes.text(x, y, f"{bits:z.1f}", ha="center", va="center", color=ink)
-            axes.set_xticks(range(len(rows)), list(rows))
-            axes.set_yticks(range(len(depths)), [f"{depth:.0%}" for depth in depths])
-            axes.set(xlabel="length (characters)", ylabel="depth (share of the length)")
-            axes.set_title(f"{title}: bits saved")
-            axes.grid(False)
+    for name, entry in entries.items():
+        variants, depths = entry["variants"], entry["depths"]
+        most = max(
+            1, *(max(row["saved"]) for v in variants.values() for row in v["lengths"].values())
+        )
+        with canvas.figure(f"needle-{name}", len(variants), 3) as panels:
+            for axes, (label, variant) in zip(panels, variants.items(), strict=True):
+                rows = variant["lengths"]
+                saved = np.array([row["saved"] for row in rows.values()]).T
+                axes.imshow(saved, cmap="cividis", vmin=0, vmax=most, aspect="auto")
+                for (y, x), bits in np.ndenumerate(saved):
+                    ink = "black" if bits > most / 2 else "white"
+                    axes.text(x, y, f"{bits:z.1f}", ha="center", va="center", color=ink)
+                axes.set_xticks(range(len(rows)), list(rows))
+                axes.set_yticks(range(len(depths)), [f"{depth:.0%}" for depth in depths])
+                axes.set(xlabel=f"length ({entry['unit']})", title=f"{name}, {label}: bits saved")
+                axes.grid(False)
+            panels[0].set_ylabel("depth (share of the length)")
