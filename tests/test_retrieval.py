@@ -7,7 +7,6 @@ import torch
 import transformers
 
 from lmlab import api
-from lmlab.core.errors import LabError
 from lmlab.inference.loading import extended
 from lmlab.nets.transformer.maps import attention_maps
 from lmlab.scoring.needles import NEEDLE, Needles, needle_bits, pairs, savings
@@ -17,7 +16,8 @@ from lmlab.tokenizers.tokens import encode
 from lmlab.training.batches import Batches
 from lmlab.training.curriculum import Curriculum, CurriculumConfig
 
-TEXT = tiny.TEXT[:5000]
+# Random, so that nothing but a needle recurs.
+TEXT = "".join(map(chr, np.random.default_rng(0).integers(32, 127, 5000)))
 CHARACTERS = CharacterTokenizer(TEXT)
 TOKENS, SIZE = encode(CHARACTERS, TEXT), len(CHARACTERS.pieces)
 MATCH = 4

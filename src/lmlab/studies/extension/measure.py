@@ -27,6 +27,7 @@ from lmlab.training.loop import train
 from lmlab.training.settings import TrainConfig
 
 SUBJECTS = "models"
+PER_CHARACTER = True  # so the tokens must spell the text
 GROUPS = 8  # of positions in a window
 FEWEST_TOKENS = 1000  # for an interval
 
