@@ -159,7 +159,9 @@ def parser() -> Parser:
         own.set_defaults(run=run)
         if "model" in shared:
             own.add_argument("model", metavar="MODEL", help=MODEL)
-            extend = "lengthen a RoPE model's context by none, linear, ntk or yarn, as in yarn:4"
+            extend = (
+                "lengthen a RoPE model's context by none, linear, ntk, yarn or window, as in yarn:4"
+            )
             own.add_argument(
                 "--extend", type=extension, metavar="METHOD:FACTOR[:BETA]", help=extend
             )
@@ -174,7 +176,7 @@ def parser() -> Parser:
     add = command(init, "encoding")
     add("folder", metavar="DIR", help="a new or empty folder")
     add("--text", nargs="+", metavar="PATH", help="files or folders (default: Tiny Shakespeare)")
-    add("--profile", choices=["default", "minimal", "demo", "gpu", "ptb"])
+    add("--profile", choices=["default", "minimal", "demo", "gpu", "ptb", "pretrained"])
     add("--valid", metavar="PATH", help="a validation text, to use as it is")
     add("--test", metavar="PATH", help="a test text, to use as it is")
     add("--include", metavar="GLOB", action="append", help="the files to read; may be repeated")
