@@ -20,7 +20,13 @@ claims:
     value: 10000
     source: Published for this corpus
     corpus: ptb
-  - name: fast beats a uniform guess among 4,096 tokens
-    metric: models.fast.texts.test.perplexity
-    max: 4096
+  - name: fast's test perplexity
+    metric: models.fast.word_perplexity_test
+    max: 210
     source: Finding
+    corpus: ptb
+  - name: best's test perplexity
+    metric: models.best.word_perplexity_test
+    max: 140
+    source: Finding
+    corpus: ptb
