@@ -25,7 +25,7 @@ tokenizers:
 
 # What gets scored: every name under ngrams, networks and mixtures. It also orders the report.
 models: [uniform, unigram, kn6, kn6-modified, char-small, char-medium, fast, best,
-  no-copying, no-bigrams, no-conv, no-shortcuts, dropout, no-input-dropout, no-dropout,
+  no-counts, no-windows, no-conv, copying, dropout, no-input-dropout, no-dropout,
   dense, moe, unbalanced, bias-balanced, shared-expert, capacity,
   learned, sinusoidal, alibi, gqa, mla, sliding, hybrid, retriever, retriever-alibi,
   window, lstm, kn6-held, window-kn,
@@ -63,30 +63,31 @@ networks:
   fast: {recipe: fast, tokenizer: bpe1024, seeds: 3, train: {seed: 0, threads: 2}}
   best: {recipe: best, tokenizer: bpe1024, train: {threads: 2}}
 
-  no-copying:
+  no-counts:
     recipe: fast
     tokenizer: bpe1024
     seeds: 3
     search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
-    net: {copying: null}
-  no-bigrams:
+    net: {counts: null}
+  no-windows:
     recipe: fast
     tokenizer: bpe1024
     seeds: 3
     search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
-    net: {bigrams: 0}
+    net: {counts: {windows: []}}
   no-conv:
     recipe: fast
     tokenizer: bpe1024
     seeds: 3
     search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
     net: {conv: 0}
-  no-shortcuts:
+  copying:
     recipe: fast
     tokenizer: bpe1024
     seeds: 3
     search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
-    net: {copying: null, bigrams: 0, conv: 0}
+    net: {counts: null, bigrams: 32768, copying: {lengths: [1, 2, 3, 6]}}
+    train: {batch: 1, length: 1024}
 
   dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {edge_dropout: 0.28, input_dropout: 0.1}}
   no-input-dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {edge_dropout: 0.28}}
@@ -305,24 +306,29 @@ recipes:
     net:
       family: transformer
       layers: 1
-      width: 96
-      context: 8192
+      width: 64
+      context: 16384
       mixers: [none]
       positions: none
       bias: false
       init: zero
       embedding_std: 0.3
-      conv: 3
-      bigrams: 32768
-      copying: {lengths: [1, 2, 3, 6], matches: 2}
+      conv: 4
+      counts: {order: 5, windows: [512, 8192]}
       mlp: {activation: relu2, ratio: 2}
     train:
       steps: 2000
-      passes: 0.52
-      taper: 0.42
-      batch: 1
-      length: 2048
-      optimizer: {kind: adamw, rate: 0.04, matrix_rate: 0.01, head_rate: 0.012, betas: [0.5, 0.99]}
+      passes: 0.72
+      taper: 0.38
+      batch: 16
+      length: 64
+      optimizer:
+        kind: adamw
+        rate: 0.04
+        matrix_rate: 0.007
+        head_rate: 0.012
+        betas: [0.5, 0.99]
+        weight_decay: 0.05
       schedule: {kind: wsd, warmup: 0.05, decay: 0.7}
   best:
     net:
@@ -338,15 +344,16 @@ recipes:
       conv: 3
       input_dropout: 0.1
       edge_dropout: 0.28
-      copying: {lengths: [1, 2, 3, 4], matches: 4, key_size: 16}
+      counts: {order: 5, windows: [512, 8192], max_tokens: 8000000}
       attention: {heads: 4, window: 64, qk_norm: true}
       mlp: {activation: relu2, ratio: 3}
     train:
       steps: 1800
       passes: 16.8
       taper: 0.08
-      batch: 1
-      length: 4096
+      batch: 8
+      length: 512
+      own_loss: 0.5
       optimizer:
         kind: muon
         rate: 0.02
@@ -355,8 +362,8 @@ recipes:
         betas: [0.8, 0.95]
         weight_decay: 0.4
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9}
-      evaluations: 8
-  # A small `best` with no dropout, on so little text that as many epochs are cheap.
+      evaluations: 2
+  # On so little text that many epochs are cheap.
   many-epochs:
     seeds: 3
     search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
@@ -487,18 +494,19 @@ comparisons:
       Kneser-Ney.
     sides: [kn6, kn6-modified, char-small, char-medium]
   records:
-    title: Copying and other shortcuts
+    title: Counts as experts
     about: >-
-      Both fast and best add copying, in which a gate shares probability with the tokens that
-      followed earlier matches of the current suffix, and a short causal convolution. The short run
-      also has hashed bigram embeddings, and the long one dropout. They were tuned on Tiny
-      Shakespeare's validation text, and owe much to contexts far longer than the other models'.
+      In fast and best, a gate shares probability between the network's softmax and n-gram counts
+      of the training text and of the text read so far. Those counts come on top of the parameters
+      shown, and they learn from the scored text, as a compressor or a cache model does.
     sides: [kn6-modified, char-medium, fast, best]
     analyses: []
   ablation:
-    title: What each shortcut buys
-    about: Each side leaves something out of fast and searches its rate again.
-    sides: [fast, no-copying, no-bigrams, no-conv, no-shortcuts]
+    title: What each part of fast buys
+    about: >-
+      Each side leaves something out of fast and searches its rate again. The last replaces the
+      counts with hashed bigram embeddings and with copying from the latest matches in the window.
+    sides: [fast, no-counts, no-windows, no-conv, copying]
     analyses: [words]
     leaderboard: false
   regularisation:

@@ -137,7 +137,7 @@ def test_the_cache_is_the_size_that_the_formula_says(name):
     model = tiny.model(tiny.stored_network(tiny.NETS[name]))
     config = model.net.config
     tokens = 8 * 24 * bool(config.copying or config.within_documents)
-    assert cache_bytes(model) == 4 * config.cache_numbers() + tokens
+    assert cache_bytes(model) == 4 * config.cache_numbers() + tokens + 24 * bool(config.counts)
 
 
 @pytest.mark.parametrize("name", ["rope", "moe", "gqa", "mla", "hybrid", "window"])

@@ -25,6 +25,7 @@ LETTERS = CharacterTokenizer("\0abcdef")
 BASE = {"family": "transformer", "layers": 2, "width": 16, "context": 24, "attention": {"heads": 2}}
 ROPE = {"positions": "rope", "norm": "rms", "bias": False}
 COPYING = {"lengths": [1, 2, 4], "matches": 2, "key_size": 4}
+COUNTS = {"order": 3, "windows": [4, 40], "window_order": 2, "unigram_windows": [30]}
 NETS = {
     "learned": {"tie": True, "dropout": 0.5, "init": "gpt2", "attention": {"dropout": 0.5}},
     "sinusoidal": {"positions": "sinusoidal", "mlp": {"activation": "swiglu", "dropout": 0.5}},
@@ -42,6 +43,7 @@ NETS = {
     "conv": ROPE | {"conv": 3},
     "copying": {"copying": COPYING},
     "fast": {"mixers": ["none"], "conv": 3, "bigrams": 32, "copying": {"matches": 3}},
+    "counts": {"conv": 2, "counts": COUNTS, "copying": COPYING},
     "mos": {"softmaxes": 3, "tie": True, "copying": COPYING},
     "documents": ROPE
     | {"within_documents": True, "layers": 3, "mixers": ["full", "recurrent", "sliding"]}
@@ -72,7 +74,12 @@ def stored_network(net=None, tokenizer=LETTERS, seed=0):
     settings = config(net)
     torch.manual_seed(seed)
     network = Network(settings.net, len(tokenizer.pieces))
-    arrays = {k: (v + 0.2 * torch.randn_like(v)).numpy() for k, v in network.state_dict().items()}
+    if settings.net.counts:
+        network.counts.learn(np.random.default_rng(seed).integers(len(tokenizer.pieces), size=200))
+    arrays = {
+        k: (v + 0.2 * torch.randn_like(v) if v.is_floating_point() else v).numpy()
+        for k, v in network.state_dict().items()
+    }
     arrays |= {
         k: 0 * v
         for k, v in arrays.items()

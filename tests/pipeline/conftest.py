@@ -8,7 +8,7 @@ import pytest
 def finished(tmp_path_factory):
     """A lab that has run and is committed. Tests that use it share one worker."""
     folder = tmp_path_factory.mktemp("labs") / "my lab"
-    fast = {"net": {"width": 16, "bigrams": 64, "context": 512}, "train": {"length": 256}}
+    fast = {"net": {"width": 16, "context": 512}, "train": {"steps": 20}}
     study = {"factors": [1, 2], "methods": {"yarn": {"method": "yarn"}}}
     labs.create(
         folder,

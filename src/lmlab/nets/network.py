@@ -13,6 +13,9 @@ from lmlab.core.params import Config, Share
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer
 from lmlab.nets.cache import Cache, ForwardState, Routing
 from lmlab.nets.copying import CopyConfig, Copying, find_candidates
+from lmlab.nets.counts.experts import CountsConfig
+from lmlab.nets.counts.layer import Counts
+from lmlab.nets.counts.rehearsal import Rehearsed
 from lmlab.nets.head import Head
 from lmlab.nets.layers import suffix_hashes
 from lmlab.nets.limits import MOST_PARAMETERS, Context, Count, Width
@@ -29,6 +32,7 @@ class ArchitectureConfig(Config):
     embedding_std: PositiveFloat = 0.02
     bigrams: NonNegativeInt = 0  # rows in a hashed table of bigram embeddings
     copying: CopyConfig | None = None
+    counts: CountsConfig | None = None
     input_dropout: Share = 0.0  # of whole tokens
     edge_dropout: Share = 0.0  # of what enters and leaves the body
     within_documents: bool = False  # attention and copying stop at an end-of-text token
@@ -82,6 +86,7 @@ class Output(NamedTuple):
     log_probs: Tensor  # (rows, last, vocabulary), or (rows, time, 1) for targets
     logits: Tensor
     routings: list[Routing]
+    own_log_probs: Tensor  # like `log_probs`, of the softmax without copying or counts
 
 
 class Network(nn.Module):
@@ -97,6 +102,8 @@ class Network(nn.Module):
             self.bigrams = nn.Embedding.from_pretrained(zeros, freeze=False)
         if config.copying:
             self.copying = Copying(config.copying, vocab_size, config.width, config.hidden_size)
+        if config.counts:
+            self.counts = Counts(config.counts, vocab_size, config.width, config.hidden_size)
         self.body = config.body()
         self.head = Head(config.hidden_size, vocab_size, config.softmaxes, config.tie)
         if self.head.output is not None:
@@ -108,12 +115,14 @@ class Network(nn.Module):
         cache: Cache | None = None,
         last: int | None = None,
         targets: Tensor | None = None,
+        rehearsed: Rehearsed | None = None,
     ) -> Output:
+        """In training, `rehearsed` has the counts of what came before in the training text."""
         config, time = self.config, tokens.shape[1]
         state = ForwardState(cache, cache.length if cache else 0)
         if state.start + time > config.context:
             raise LabError(f"{state.start + time} tokens exceed the context of {config.context}")
-        if config.bigrams or config.copying or config.within_documents:
+        if config.bigrams or config.copying or config.counts or config.within_documents:
             history = state.with_past("tokens", tokens, config.context)
         if config.within_documents:
             place = torch.arange(history.shape[1], device=tokens.device)
@@ -130,16 +139,21 @@ class Network(nn.Module):
                 inside = candidates.distance <= state.age[:, -time:, None]
                 candidates = candidates._replace(found=candidates.found & inside)
             x = x + self.copying.describe(candidates)
+        if config.counts:
+            counted = rehearsed or self.counts.read(history, time, state, config.context)
+            x = x + self.counts.describe(counted)
 
         x = F.dropout(x, config.edge_dropout, self.training)
-        x = self.body(x, state, last or time)
-        x = F.dropout(x, config.edge_dropout, self.training)
+        hidden = self.body(x, state, last or time)
+        x = F.dropout(hidden, config.edge_dropout, self.training)
         if cache:
             cache.length += time
 
         targets = None if targets is None else targets[..., None]
         logits = self.head.logits(x, self.tokens.weight)
-        log_probs = self.head.log_probs(x, logits, targets)
+        log_probs = own = self.head.log_probs(x, logits, targets)
         if config.copying:
             log_probs = self.copying.mix(log_probs, x, candidates, targets)
-        return Output(log_probs, logits, state.routings)
+        if config.counts:
+            log_probs = self.counts.mix(log_probs, hidden, counted, targets)
+        return Output(log_probs, logits, state.routings, own)

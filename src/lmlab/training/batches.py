@@ -22,14 +22,15 @@ class Batches:
 
     def __getitem__(self, step: int) -> Tokens:
         """(rows, length + 1) tokens: the inputs, and one more so that they hold the targets too."""
+        places = self.starts(step)[:, None] + np.arange(self.length + 1)
+        return self.tokens[places % len(self.tokens)].astype(np.int64)
+
+    def starts(self, step: int) -> Tokens:
         if self.shuffled:
             numbers = range(step * self.rows, (step + 1) * self.rows)
-            starts = np.array([self._pass(n // self.per_pass)[n % self.per_pass] for n in numbers])
-        else:
-            room = len(self.tokens) - self.length
-            starts = np.random.default_rng([self.seed, step]).integers(room, size=self.rows)
-        places = starts[:, None] + np.arange(self.length + 1)
-        return self.tokens[places % len(self.tokens)].astype(np.int64)
+            return np.array([self._pass(n // self.per_pass)[n % self.per_pass] for n in numbers])
+        room = len(self.tokens) - self.length
+        return np.random.default_rng([self.seed, step]).integers(room, size=self.rows)
 
     def _shuffle(self, number: int) -> Tokens:
         """One pass: disjoint windows in random order, cut at a new offset each time.

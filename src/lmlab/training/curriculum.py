@@ -36,6 +36,7 @@ class Curriculum:
         self, batches: Batches, config: CurriculumConfig, tokenizer: Tokenizer, steps: int
     ) -> None:
         self.batches, self.config, self.drill_steps = batches, config, config.drill * steps
+        self.starts = batches.starts
         is_letters = [piece.decode(errors="replace").isalnum() for piece in tokenizer.pieces]
         self.letters = np.flatnonzero(is_letters) if any(is_letters) else np.arange(len(is_letters))
 

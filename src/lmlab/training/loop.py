@@ -38,7 +38,7 @@ class TrainingRun:
     snapshots: dict[int, list[Tensor]]  # by step, in the order of the network's state dict
     length: int  # of the training windows
     passes: float  # over the tokens that were not held out
-    seconds: float  # in steps alone
+    seconds: float  # in counting and in steps
 
 
 def train(
@@ -55,6 +55,11 @@ def train(
     held_out = tokens.held_out
     if config.max_tokens:
         tokens = TrainingTokens(tokens.last(config.max_tokens), 0)
+    began, rehearsed = time.perf_counter(), None
+    if net.config.counts:
+        counted = tokens.last(net.config.counts.max_tokens)
+        tokens, rehearsed = TrainingTokens(counted, 0), net.counts.learn(counted)
+    seconds = time.perf_counter() - began
     length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
@@ -66,16 +71,18 @@ def train(
     leg = min(math.ceil(steps / LEGS), LONGEST_LEG)
     stops = sorted({*range(leg, steps, leg), steps, *evaluations, *snapshots})
 
-    stepper = Stepper(net.train(), config, dtype)
+    stepper = Stepper(net.train(), config, dtype, rehearsed)
     stepper.warm_up(torch.from_numpy(batches[0]).to(stepper.device))
-    progress, kept, seconds = Progress(), Tensors(), 0.0
+    progress, kept = Progress(), Tensors()
     if found := ranks.from_first(checkpoint.read() if checkpoint else None):
         progress, kept = Progress(**found[0]), found[1]
         stepper.restore(kept.pop("state"))
         print(f"{label}: resuming after step {progress.step}", file=sys.stderr)
 
     def bits(text: Tokens) -> float:
-        windows = spread_windows(text, length, config.evaluated_tokens)
+        # In training, counts reach back past the window; here they have only the window.
+        window = net.config.context if net.config.counts else length
+        windows = spread_windows(text, window, config.evaluated_tokens)
         return stepper.evaluate(torch.from_numpy(windows)) / math.log(2)
 
     def evaluate() -> Json:
@@ -101,7 +108,7 @@ def train(
         if progress.step == 0:
             progress.first_loss = losses[0]
             if margin := config.first_loss_margin:
-                copies = net.config.copying is not None
+                copies = bool(net.config.copying or net.config.counts)
                 check_first_loss(losses[0], net.tokens.num_embeddings, margin, copies)
         if before and (progress.step == 0 or progress.is_calm(losses[0], config)):
             kept["good"], progress.good_step = before, progress.step
@@ -149,10 +156,14 @@ def _run_leg(
 ) -> Tensor:
     """Take these steps, and return what `Stepper` reports for each, averaged over processes."""
     rank, results = ranks.rank(), []
-    own = np.stack([batches[step + skipped][rank :: ranks.count()] for step in leg])
-    for step, batch in zip(leg, torch.from_numpy(own).to(stepper.device), strict=True):
+
+    def own(rows_of: Callable[[int], Tokens]) -> Tensor:
+        rows = np.stack([rows_of(step + skipped)[rank :: ranks.count()] for step in leg])
+        return torch.from_numpy(rows).to(stepper.device)
+
+    for step, batch, starts in zip(leg, own(batches.__getitem__), own(batches.starts), strict=True):
         # Dropout is reseeded at each step, so going back needs no generator state.
         seeds = np.random.SeedSequence([stepper.config.seed, step + skipped, rank])
         stepper.random.manual_seed(seeds.generate_state(1).item())
-        results.append(stepper(batch, *stepper.config.schedule.at(step, steps)))
+        results.append(stepper(batch, *stepper.config.schedule.at(step, steps), starts))
     return ranks.mean(torch.stack(results)).cpu()

@@ -95,7 +95,13 @@ def build_optimizers(
     hidden = [m for m in (*net.body.modules(), *net.head.modules()) if m is not net.head.output]
     layers = (m for m in hidden if isinstance(m, nn.Linear | nn.LSTM))
     matrices: list[Tensor] = [p for m in layers for p in m.parameters() if p.dim() == 2]
-    readers = ("head.output.", "copying.gate.weight", "copying.query.")
+    readers = (
+        "head.output.",
+        "copying.gate.weight",
+        "copying.query.",
+        "counts.gate.",
+        "counts.hint.",
+    )
     head: list[Tensor] = [p for name, p in net.named_parameters() if name.startswith(readers)]
     taken = {*matrices, *head}
     rest: list[Tensor] = [p for p in net.parameters() if p not in taken]

@@ -39,6 +39,7 @@ class TrainConfig(Config):
     schedule: Schedule = Schedule()
     clip: PositiveFloat | None = None
     z_loss: NonNegativeFloat = 0.0
+    own_loss: Share = 0.0  # the weight of the softmax's loss without copying or counts
     hold_out: HoldOut = 0.0
     max_tokens: Annotated[int, Field(ge=1000)] | None = None  # to train on the text's end alone
     evaluations: int = Field(default=0, ge=0, le=10**5)  # points on the validation curve
@@ -94,6 +95,8 @@ class NetworkConfig(Config):
         trained = self.train.init_from or self.net.suits_any_length()
         if length < self.net.context and not trained:
             raise ValueError("train.length below net.context would leave positions untrained")
+        if self.net.counts and self.train.curriculum:
+            raise ValueError("net.counts needs the text as it is, and train.curriculum rewrites it")
         if self.train.batch * length > MOST_BATCH_TOKENS:
             raise ValueError(
                 f"train.batch windows are past the limit of {MOST_BATCH_TOKENS:,} tokens"

@@ -4,8 +4,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from lmlab.nets.counts.rehearsal import Rehearsed
 from lmlab.nets.network import Network
 from lmlab.nets.transformer.moe import Router
+from lmlab.training import ranks
 from lmlab.training.optimizers import build_optimizers
 from lmlab.training.settings import TrainConfig
 
@@ -13,8 +15,14 @@ from lmlab.training.settings import TrainConfig
 class Stepper:
     """A network with its optimizers. Calling it on a batch takes a step."""
 
-    def __init__(self, net: Network, config: TrainConfig, dtype: torch.dtype) -> None:
-        self.net, self.config, self.dtype = net, config, dtype
+    def __init__(
+        self,
+        net: Network,
+        config: TrainConfig,
+        dtype: torch.dtype,
+        rehearsed: Rehearsed | None = None,
+    ) -> None:
+        self.net, self.config, self.dtype, self.rehearsed = net, config, dtype, rehearsed
         self.parameters = list(net.parameters())
         self.device = self.parameters[0].device
         self.optimizers = build_optimizers(net, config.optimizer, dtype)
@@ -22,6 +30,9 @@ class Stepper:
         if dist.is_initialized():
             self.model = nn.parallel.DistributedDataParallel(net, broadcast_buffers=False)
         self.scale = torch.ones((), device=self.device)  # a tensor, so that a CUDA graph reads it
+        self.starts = torch.zeros(
+            config.batch // ranks.count(), dtype=torch.long, device=self.device
+        )
         self.graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor] | None = None
         self.weights = list(net.state_dict().values())
         self.state = self.weights + [t for optimizer in self.optimizers for t in optimizer.state]
@@ -40,9 +51,16 @@ class Stepper:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16, False)
 
-    def __call__(self, batch: Tensor, scale: float, beta1: float | None = None) -> Tensor:
-        """The loss in nats, then for each expert layer its dropped share and its load."""
+    def __call__(
+        self, batch: Tensor, scale: float, beta1: float | None = None, starts: Tensor | None = None
+    ) -> Tensor:
+        """The loss in nats, then for each expert layer its dropped share and its load.
+
+        A network with counts needs to know where in the training text each window `starts`.
+        """
         self.scale.fill_(scale)
+        if starts is not None:
+            self.starts.copy_(starts)
         if self.graph is None:
             return self._step(batch, beta1)
         graph, batch_slot, result = self.graph
@@ -51,10 +69,13 @@ class Stepper:
         return result.clone()
 
     def _step(self, batch: Tensor, beta1: float | None = None) -> Tensor:
+        rehearsed = self.rehearsed and self.rehearsed.at(self.starts, batch.shape[1] - 1)
         with self.autocast():
-            output = self.model(batch[:, :-1], targets=batch[:, 1:])
-        loss = -output.log_probs.mean()
-        objective = loss + sum(routing.penalty for routing in output.routings)
+            output = self.model(batch[:, :-1], targets=batch[:, 1:], rehearsed=rehearsed)
+        objective = loss = -output.log_probs.mean()
+        if self.config.own_loss:  # or the softmax learns only what the experts leave it
+            objective = loss.lerp(-output.own_log_probs.mean(), self.config.own_loss)
+        objective = objective + sum(routing.penalty for routing in output.routings)
         if self.config.z_loss:
             objective = objective + self.config.z_loss * output.logits.logsumexp(-1).square().mean()
         objective.backward()
@@ -95,8 +116,9 @@ class Stepper:
         self.net.eval()
         # A running sum: small results kept in a list would pin the heap under each batch's logits.
         total = torch.zeros((), dtype=torch.float64, device=self.device)
+        trained = self.config.batch * (self.config.length or self.net.config.context)
         with self.autocast():
-            for batch in windows.to(self.device).split(self.config.batch):
+            for batch in windows.to(self.device).split(max(trained // (windows.shape[1] - 1), 1)):
                 total -= self.net(batch[:, :-1], targets=batch[:, 1:]).log_probs.sum()
         self.net.train()
         return total.item() / windows[:, 1:].numel()

@@ -28,7 +28,7 @@ networks!:
     train: {hold_out: 0.02}
   mos: {recipe: narrow, tokenizer: bpe1024, seeds: 1, search: null, net: {softmaxes: 2}, train: {optimizer: {rate: 0.03}}}
   fast: {recipe: fast, tokenizer: bpe1024, seeds: 3}
-  no-copying: {recipe: fast, tokenizer: bpe1024, seeds: 3, net: {copying: null}}
+  no-counts: {recipe: fast, tokenizer: bpe1024, seeds: 3, net: {counts: null}}
   best: {recipe: best, tokenizer: bpe1024}
   w8-40: {recipe: modern, tokenizer: char, net: {width: 8}, train: {steps: 40}}
   w8-160: {recipe: modern, tokenizer: char, net: {width: 8}, train: {steps: 160}}
@@ -60,7 +60,7 @@ recipes:
     train: {steps: 100}
   best:
     net: {layers: 2, width: 64, context: 4096}
-    train: {steps: 250, length: 2048}
+    train: {steps: 150, batch: 4}
 
 studies!:
   vocabulary:
@@ -114,7 +114,7 @@ studies!:
 comparisons:
   reference: {sides: [kn6, char-small]}
   records: {sides: [kn6, fast, best], analyses: [perplexity]}
-  ablation: {about: The side leaves copying out of fast., sides: [fast, no-copying]}
+  ablation: {about: The side leaves the counts out of fast., sides: [fast, no-counts]}
   regularisation!: null
   experts: {analyses: [curves, load]}
   balancing!: null

@@ -48,7 +48,7 @@ mixtures:
 
 recipes:
   fast:
-    train: {batch: 4, passes: 0.69}
+    train: {batch: 64}
   best:
     net:
       width: 192
@@ -57,7 +57,6 @@ recipes:
       norm: rms
       input_dropout: 0.1
       edge_dropout: 0.3
-      copying: {matches: 6}
       attention: {heads: 3}
       mlp: {dropout: 0.2}
     train:

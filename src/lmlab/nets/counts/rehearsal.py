@@ -1,0 +1,58 @@
+"""What the experts would have said at each place of the training text, from the text before it.
+
+No place counts itself or a later one, so training on this is a fair rehearsal of scoring a new
+text. Training needs only the probability of the true next token, which is a ratio of two counts.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmlab.core.protocol import Tokens
+from lmlab.nets.counts.experts import CountsConfig
+from lmlab.nets.counts.grams import SortedText
+
+
+class Rehearsed(NamedTuple):
+    totals: Tensor  # (..., experts) the places that each expert keeps
+    latest: Tensor  # (..., order) what followed the last time, or the vocabulary's size if nothing
+    hits: Tensor  # (..., experts) those of the places that the true next token followed
+
+    def at(self, starts: Tensor, length: int) -> "Rehearsed":
+        """From rows for the whole text to (windows, length, ...), reading it as a ring."""
+        places = (starts[:, None] + torch.arange(length, device=starts.device)) % len(self.totals)
+        return Rehearsed(*(table[places] for table in self))
+
+
+def rehearse(tokens: Tokens, vocab_size: int, config: CountsConfig) -> Rehearsed:
+    text, experts = SortedText.of(tokens, vocab_size, config.longest), config.experts
+    totals, hits = np.zeros((2, len(experts), len(text.text)), np.float32)
+    latest = np.zeros((config.order, len(text.text)), np.int32)
+
+    def count(length: int) -> None:
+        grams = text.grams[length - 1]
+        own, following = text.match_lengths[grams.places], text.match_lengths[grams.places + 1]
+        for index, expert in enumerate(experts):
+            if expert.order == length:
+                first, end = grams.earlier(expert.keeps(following), expert.window)
+                totals[index][grams.places] = end - first
+            elif expert.order == length - 1:  # a context with its follower is a longer gram
+                first, end = grams.earlier(expert.keeps(own), expert.window)
+                hits[index][grams.places - 1] = end - first
+        if length <= config.order:
+            followers = np.roll(text.text[grams.places + 1], 1)
+            latest[length - 1][grams.places] = np.where(grams.repeats, followers, vocab_size)
+
+    for index, expert in enumerate(experts):
+        if expert.order == 0:
+            totals[index, config.longest : -1] = np.arange(1, len(tokens) + 1).clip(
+                max=expert.window
+            )
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(count, range(1, config.order + 2)))
+    return Rehearsed(
+        *(torch.from_numpy(t[:, config.longest : -1]).T for t in (totals, latest, hits))
+    )

@@ -1,0 +1,109 @@
+"""Both ways of counting, that of training and that of a new text, against a plain search."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmlab.nets.counts.experts import CountsConfig
+from lmlab.nets.counts.reading import Reading
+from lmlab.nets.counts.rehearsal import rehearse
+from lmlab.nets.counts.tables import Tables
+from lmlab.nets.network import Network
+from lmlab.scoring.windows import sliding, token_bits
+from lmlab.training.fitting import fit
+
+CONFIG = CountsConfig(order=3, windows=[3, 9], window_order=2, unigram_windows=[1, 12])
+VOCAB = 3
+texts = st.lists(st.integers(0, VOCAB - 1), min_size=1, max_size=40)
+
+
+def earlier(text, place, length):
+    gram = text[place + 1 - length : place + 1] if place + 1 >= length else None
+    return [p for p in range(length - 1, place) if text[p + 1 - length : p + 1] == gram]
+
+
+def counts(text, place, expert):
+    def kind(p):
+        if not earlier(text, p + 1, expert.order + 1):
+            return "first"
+        return "again" if earlier(text, p + 1, expert.order + 2) else "wider"
+
+    if expert.order == 0:
+        return np.bincount(text[: place + 1][-expert.window :], minlength=VOCAB)
+    places = earlier(text, place, expert.order)
+    kept = [p for p in places if kind(p) == expert.kind or place - p <= expert.window]
+    return np.bincount([text[p + 1] for p in kept], minlength=VOCAB)
+
+
+def expected(text, places):
+    """(places, experts, vocabulary) counts, and (places, order) latest followers."""
+    table = np.array([[counts(text, p, expert) for expert in CONFIG.experts] for p in places])
+    found = [[earlier(text, p, length) for length in (1, 2, 3)] for p in places]
+    return table, [[text[each[-1] + 1] if each else VOCAB for each in row] for row in found]
+
+
+@given(texts)
+def test_the_rehearsal_counts_earlier_text_only(text):
+    table, latest = expected(text, range(len(text)))
+    found = rehearse(np.array(text), VOCAB, CONFIG)
+    assert found.totals.tolist() == table.sum(2).tolist() and found.latest.tolist() == latest
+    assert found.hits[:-1].tolist() == [table[p, :, t].tolist() for p, t in enumerate(text[1:])]
+
+
+@given(texts, texts, st.integers(1, 40))
+def test_a_new_text_is_counted_as_if_it_followed_the_training_text(train, new, piece):
+    tables, rows = Tables(np.array(train), VOCAB, CONFIG), np.array([new, new[::-1]])
+    lengths, random = np.zeros(rows.shape, np.uint8), np.random.default_rng(0)
+    for start in range(0, len(new), piece):
+        end = min(start + piece, len(new))
+        reading = Reading(tables, rows[:, :end], lengths[:, :end], end - start)
+        weights = random.random(reading.totals.shape, np.float32)
+        sums = reading.weighted_counts(weights)
+        for index, row in enumerate(rows.tolist()):
+            table, latest = expected(train + row, range(len(train) + start, len(train) + end))
+            assert reading.totals[index].tolist() == table.sum(2).tolist()
+            assert reading.latest[index].tolist() == latest
+            np.testing.assert_allclose(
+                sums[index], (weights[index, ..., None] * table).sum(1), 1e-5
+            )
+
+
+def test_training_sees_the_loss_that_scoring_would_give():
+    net = tiny.model(tiny.stored_network({"counts": tiny.COUNTS})).net
+    tokens, known = torch.randint(8, (1, 21)), len(net.counts.text)
+    scored = net(tokens[:, :-1], targets=tokens[:, 1:]).log_probs
+    whole = np.append(net.counts.text, tokens)
+    rehearsed = rehearse(whole, 8, net.config.counts).at(torch.tensor([known]), 20)
+    trained = net(tokens[:, :-1], targets=tokens[:, 1:], rehearsed=rehearsed).log_probs
+    torch.testing.assert_close(trained, scored)
+
+
+def test_the_folder_alone_recalls_the_training_text_but_not_the_held_out_slice():
+    # Its first tenth recurs, so that the gate learns to trust a match.
+    text = tiny.random_text(4000)
+    data = tiny.dataset(text[:400] + text, tiny.LETTERS)
+    settings = {"steps": 100, "batch": 16, "hold_out": 0.1, "optimizer": {"rate": 0.02}}
+    model = tiny.model(
+        fit(data, tiny.config({"counts": {"order": 8}}, **settings), tiny.RUNTIME).model
+    )
+
+    def bits(tokens):
+        return token_bits(sliding(model, tokens), tokens).mean()
+
+    assert bits(data.train[3000:3400]) < 2 and bits(data.train[2000:2400]) > np.log2(6) - 0.05
+
+
+@pytest.mark.parametrize(("more", "kept"), [([1, 2, 3], [1, 2, 3]), ([4, 5], [1, 2, 3, 4, 5])])
+def test_fine_tuning_adds_a_new_text_and_never_counts_one_twice(more, kept):
+    counts = Network(tiny.config({"counts": {}}).net, 8).counts
+    counts.learn(np.array([1, 2, 3]))
+    assert not counts.learn(np.array(more)).hits.any() and counts.text.tolist() == kept
+
+
+def test_a_long_text_is_capped():
+    data = tiny.dataset(tiny.random_text(5000), tiny.LETTERS)
+    stored = fit(data, tiny.config({"counts": {"max_tokens": 1000}}), tiny.RUNTIME).model
+    assert stored.arrays["counts._extra_state"].tolist() == data.train[-1000:].tolist()
