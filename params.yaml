@@ -111,7 +111,11 @@ networks:
   hybrid: {recipe: study, tokenizer: char, net: {mixers: [recurrent, full]}}
 
   retriever: {recipe: retrieval, tokenizer: char}
-  retriever-alibi: {recipe: retrieval, tokenizer: char, net: {positions: alibi}}
+  # ALiBi needs a steep slope to find the previous token, and two heads have none.
+  retriever-alibi:
+    recipe: retrieval
+    tokenizer: char
+    net: {positions: alibi, attention: {heads: 4, qk_norm: false}}
 
   window:
     recipe: early

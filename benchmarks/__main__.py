@@ -8,7 +8,7 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(THREAD
 spin_briefly()
 
 # Only now, since the libraries read those settings when they load.
-from benchmarks import networks, parallel, records, scale, text  # noqa: E402
+from benchmarks import networks, parallel, pretrained, records, scale, text  # noqa: E402
 
 ALL = {
     benchmark.__name__: benchmark
@@ -18,6 +18,9 @@ ALL = {
         networks.moe,
         networks.scoring,
         networks.sampling,
+        pretrained.pretrained_scoring,
+        pretrained.pretrained_megabyte,
+        pretrained.pretrained_sampling,
         text.ngram,
         text.ngram_scoring,
         text.bpe,
