@@ -12,7 +12,7 @@ from lmlab import api, cli
 
 LMLAB = [sys.executable, "-m", "lmlab.cli"]
 COMMANDS = ["init", "upgrade", "repro", "check", "status"]
-COMMANDS += ["sample", "score", "compare", "size", "export"]
+COMMANDS += ["train", "sample", "score", "compare", "size", "export"]
 
 
 @pytest.fixture

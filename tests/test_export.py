@@ -8,6 +8,8 @@ import transformers
 
 from lmlab import api
 from lmlab.core.errors import LabError
+from lmlab.export.carried import NoEquivalent
+from lmlab.export.huggingface import translate
 from lmlab.tokenizers.bpe import BYTE_NAMES
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
@@ -59,7 +61,8 @@ def test_transformers_gives_the_same_logits(net, extend, architecture):
     model = exported(tiny.stored_network(net, BPE), extend)
     theirs = transformers.AutoModelForCausalLM.from_pretrained("out")
     tokens = transformers.AutoTokenizer.from_pretrained("out").encode(TEXT)
-    assert type(theirs).__name__.startswith(architecture) and tokens == model.encode(TEXT)
+    assert type(theirs).__name__.startswith(architecture)
+    assert tokens == [model.raw.primer, *model.encode(TEXT)]
     tokens = torch.tensor([tokens[: model.raw.context]])
     torch.testing.assert_close(
         theirs(tokens).logits, model.raw.net(tokens).logits[:, :, 0], atol=1e-4, rtol=0
@@ -78,13 +81,17 @@ def test_transformers_gives_the_same_logits(net, extend, architecture):
         ("moe", "mlp.activation"),
         ("moe-full", "moe"),
         ("lstm", "family: lstm"),
-        ("mixture", "mixture"),
-        ("unigram", "smoothing: add-one"),
+        ("mixture", "not a network"),
     ],
 )
 def test_what_has_no_equivalent_is_refused_by_name(name, fault):
-    with pytest.raises(LabError, match=fault):
-        exported(tiny.every_model()[name])
+    with pytest.raises(NoEquivalent, match=fault):
+        translate(tiny.every_model()[name])
+
+
+def test_only_kneser_ney_has_an_arpa_file():
+    with pytest.raises(LabError, match="smoothing: add-one"):
+        exported(tiny.every_model()["unigram"])
     assert not Path("out").exists()
 
 

@@ -44,6 +44,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - uses: mamba-org/setup-micromamba@v2 # for llama.cpp
       - run: .ci/run
 
   # Where kenlm does not build, and where tests/pipeline lacks the Linux tools that it drives.
@@ -64,5 +65,5 @@ jobs:
           python-version: "3.13"
       - run: pip install uv
       - run: uv pip install --system --torch-backend cpu --constraint constraints.txt --editable ".[test]"
-      - run: pytest --ignore tests/pipeline -m "not kenlm"
+      - run: pytest --ignore tests/pipeline -m "not kenlm and not llama_cpp"
       - run: lmlab init build/demo --profile demo && cd build/demo && lmlab repro && lmlab check

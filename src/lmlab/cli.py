@@ -136,7 +136,7 @@ def size(as_json: bool = False, **options: Any) -> None:
 
 
 def export(model: str, path: str, extend: Any = None) -> None:
-    """Write Kneser-Ney as an ARPA file, or a transformer as a Hugging Face folder.
+    """Write a network as a Hugging Face folder or as OUT.gguf, or Kneser-Ney as an ARPA file.
 
     example: lmlab export kn6 kn6.arpa"""
     api.load(model, extend).export(path)

@@ -122,19 +122,24 @@ class Model:
         return Text(self.raw, partial(read_text, path, reading, between))
 
     def export(self, path: File) -> None:
-        """Kneser-Ney as an ARPA file; a transformer as a Hugging Face folder."""
-        if self.config["kind"] == "network":
+        """As a GGUF file if `path` ends so; else as a Hugging Face folder, or counts as ARPA."""
+        path = Path(path)
+        is_gguf = path.suffix.lower() == ".gguf"
+        if not (is_gguf or isinstance(self.raw, NgramModel)):
             from lmlab.export.huggingface import write_huggingface  # it imports torch
 
-            write_huggingface(self.stored, Path(path).resolve())
-        elif not isinstance(self.raw, NgramModel):
-            raise LabError("a mixture has no equivalent to export to; export its members")
+            write_huggingface(self.stored, self.raw, path.resolve())
+        elif path.exists() or path.is_symlink():
+            raise LabError(f"{path} already exists")
+        elif is_gguf:
+            from lmlab.export.gguf_file import write_gguf
+
+            write_gguf(self.stored, path)
         elif "kneser-ney" not in (smoothing := self.config["params"]["smoothing"]):
             raise LabError(f"smoothing: {smoothing} cannot be exported; only Kneser-Ney can")
-        elif Path(path).exists():
-            raise LabError(f"{path} already exists")
         else:
-            write_arpa(self.raw, Path(path))
+            assert isinstance(self.raw, NgramModel)
+            write_arpa(self.raw, path)
 
 
 def load(model: File, extend: Json | None = None) -> Model:

@@ -1,4 +1,4 @@
-"""Which networks `transformers` has an equivalent of. What is not listed here is refused."""
+"""Which networks `transformers` has an equivalent of. What is not listed here has none."""
 
 from typing import Any
 
@@ -42,11 +42,15 @@ MIXTRAL: dict[str, list[Any]] = LLAMA | {
 }
 
 
+class NoEquivalent(LabError):
+    """A standard class cannot express the network."""
+
+
 def require(net: Json, allowed: dict[str, list[Any]], architecture: str) -> None:
     for option, values in allowed.items():
         if (value := lookup(net, option)) not in values:
             shown = "" if isinstance(value, dict | list) else f": {value}"
-            raise LabError(f"net.{option}{shown} has no equivalent in {architecture}")
+            raise NoEquivalent(f"net.{option}{shown} has no equivalent in {architecture}")
 
 
 def require_common(net: Json) -> None:
@@ -58,4 +62,4 @@ def require_common(net: Json) -> None:
     known = FREE | {*COMMON, *GPT2, *MIXTRAL}
     for option, value in flatten(config.model_dump()).items():
         if option not in known and (value or option in chosen):
-            raise LabError(f"net.{option}: {value} is not known to carry over to {ANYWHERE}")
+            raise NoEquivalent(f"net.{option}: {value} is not known to carry over to {ANYWHERE}")

@@ -1,15 +1,17 @@
-"""Transformers as GPT-2, Llama or Mixtral folders that `transformers` loads."""
+"""Folders that `transformers` loads, as GPT-2, Llama or Mixtral where one of those fits."""
 
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save
 
-from lmlab.core.errors import LabError
-from lmlab.core.files import Json, atomic_folder, refuse_existing, write_json
+from lmlab.core.files import Json, atomic_folder, refuse_existing, write_json, write_text
 from lmlab.core.params import parse
+from lmlab.core.protocol import LanguageModel
 from lmlab.core.stored import Arrays, Stored
-from lmlab.export.carried import GPT2, LLAMA, MIXTRAL, require, require_common
+from lmlab.export import adapted
+from lmlab.export.carried import GPT2, LLAMA, MIXTRAL, NoEquivalent, require, require_common
+from lmlab.export.markers import mark
 from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.pretrained.architectures import ACTIVATIONS
 from lmlab.pretrained.names import to_theirs
@@ -77,6 +79,8 @@ def _zero_biases(ours: Arrays) -> Arrays:
 
 def translate(stored: Stored) -> tuple[Json, Arrays]:
     """The config and the weights, under the names that `transformers` has for them."""
+    if stored.config["kind"] != "network":
+        raise NoEquivalent("the model is not a network")
     require_common(stored.config["params"]["net"])
     net = parse(TransformerConfig, stored.config["params"]["net"], "net")
     # A router's bias is zero without a bias step.
@@ -90,21 +94,23 @@ def translate(stored: Stored) -> tuple[Json, Arrays]:
     config |= {"vocab_size": len(ours["tokens.weight"]), "tie_word_embeddings": net.tie}
     arrays = to_theirs(net, ours)
     if ours:
-        raise LabError(f"{min(ours)} has no place in {config['architectures'][0]}")
+        raise NoEquivalent(f"{min(ours)} has no place in {config['architectures'][0]}")
     return config, arrays
 
 
-def write_huggingface(stored: Stored, folder: Path) -> None:
-    config, arrays = translate(stored)
-    config |= {"bos_token_id": stored.config["primer"], "eos_token_id": None}
-    tokenizer = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "clean_up_tokenization_spaces": False,
-    }
-    weights = save({name: np.ascontiguousarray(a) for name, a in arrays.items()}, {"format": "pt"})
+def write_huggingface(stored: Stored, model: LanguageModel, folder: Path) -> None:
+    """As a standard class if one fits, or else for our adapter."""
     refuse_existing(folder)
+    try:
+        config, arrays = translate(stored)
+    except NoEquivalent:
+        config, arrays = adapted.adapt(stored, model)
+    marked = mark(stored)
+    weights = save({name: np.asarray(a, order="C") for name, a in arrays.items()}, {"format": "pt"})
     with atomic_folder(folder) as scratch:
-        write_json(scratch / "config.json", config)
-        write_json(scratch / "tokenizer.json", stored.tokenizer)
-        write_json(scratch / "tokenizer_config.json", tokenizer)
+        write_json(scratch / "config.json", config | marked.ids())
+        write_json(scratch / "tokenizer.json", marked.tokenizer)
+        write_json(scratch / "tokenizer_config.json", marked.settings())
         (scratch / "model.safetensors").write_bytes(weights)
+        if "auto_map" in config:
+            write_text(scratch / f"{adapted.MODULE}.py", adapted.CODE)
