@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,10 @@ import transformers
 
 from lmlab import api
 from lmlab.core.errors import LabError
+from lmlab.export import carried
 from lmlab.export.carried import NoEquivalent
 from lmlab.export.huggingface import translate
+from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.tokenizers.bpe import BYTE_NAMES
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
@@ -93,6 +96,30 @@ def test_only_kneser_ney_has_an_arpa_file():
     with pytest.raises(LabError, match="smoothing: add-one"):
         exported(tiny.every_model()["unigram"])
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("default", "value", "carries_over"),
+    [(None, None, True), (None, 30.0, False), (30.0, 30.0, False), (30.0, None, False)],
+)
+def test_a_labs_own_option_must_be_off(monkeypatch, default, value, carries_over):
+    class Capped(TransformerConfig):
+        cap: float | None = default
+
+    monkeypatch.setattr(carried, "AnyArchitecture", Capped)
+    monkeypatch.setattr("lmlab.export.huggingface.TransformerConfig", Capped)
+    stored = tiny.stored_network(LLAMA)
+    stored.config["params"]["net"]["cap"] = value
+    with nullcontext() if carries_over else pytest.raises(NoEquivalent, match=r"net\.cap"):
+        translate(stored)
+
+
+@pytest.mark.parametrize("net", [{}, LLAMA])
+def test_a_labs_own_weights_are_not_dropped(net):
+    stored = tiny.stored_network(net)
+    stored.arrays["head.gain"] = np.ones(1, np.float32)
+    with pytest.raises(NoEquivalent, match=r"head\.gain has no place"):
+        translate(stored)
 
 
 @pytest.mark.parametrize("name", ["learned", "kn"])

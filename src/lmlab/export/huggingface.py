@@ -10,7 +10,15 @@ from lmlab.core.params import parse
 from lmlab.core.protocol import LanguageModel
 from lmlab.core.stored import Arrays, Stored
 from lmlab.export import adapted
-from lmlab.export.carried import GPT2, LLAMA, MIXTRAL, NoEquivalent, require, require_common
+from lmlab.export.carried import (
+    ANYWHERE,
+    GPT2,
+    LLAMA,
+    MIXTRAL,
+    NoEquivalent,
+    require,
+    require_common,
+)
 from lmlab.export.markers import mark
 from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.pretrained.architectures import ACTIVATIONS
@@ -37,6 +45,8 @@ def _gpt2(net: TransformerConfig) -> Json:
 
 
 def _rope(net: TransformerConfig, extension: Extension) -> Json:
+    if extension.method == "window":
+        raise NoEquivalent(f"a window extension has no equivalent in {ANYWHERE}")
     scaling: Json = {"rope_type": extension.method, "factor": float(extension.factor)}
     if extension.method == "yarn":
         scaling["original_max_position_embeddings"] = net.context

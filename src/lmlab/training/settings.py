@@ -16,6 +16,7 @@ from lmlab.core.params import Config, Share
 from lmlab.nets.families import AnyArchitecture
 from lmlab.nets.limits import Context
 from lmlab.tokenizers.held_out import HoldOut
+from lmlab.training.curriculum import CurriculumConfig
 from lmlab.training.optimizers import OptimizerConfig
 from lmlab.training.schedules import Schedule
 
@@ -33,6 +34,7 @@ class TrainConfig(Config):
     batch: int = Field(ge=1, le=MOST_BATCH)  # windows a step, over all processes
     length: Context | None = None  # of those windows, if shorter than the context
     windows: Literal["random", "shuffled"] = "shuffled"
+    curriculum: CurriculumConfig | None = None  # that teaches attention to copy
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: Schedule = Schedule()
     clip: PositiveFloat | None = None
@@ -50,7 +52,7 @@ class TrainConfig(Config):
     rollbacks: NonNegativeInt = 0
     spike: Annotated[float, Field(gt=1)] = 1.5  # times the highest recent loss
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None  # if not the runtime's
-    processes: PositiveInt = 1  # on each machine
+    processes: int = Field(default=1, ge=1, le=256)  # on each machine
     machines: PositiveInt = 1
 
     @model_validator(mode="after")
