@@ -40,22 +40,35 @@ def test_experiments(lab):
     assert "pushed" in labs.run(lab, shared)
 
 
-def test_extending(lab):
+def apply(lab, language, code):
+    for name, body in re.findall(r"(?m)^# (\S+)\n((?:(?!# ).*\n)*)", code):
+        if language == "diff":
+            lines = body.splitlines()
+            old, new = ("\n".join(x[1:] for x in lines if x[0] != drop) for drop in "+-")
+            assert (lab / name).read_text().count(old) == 1
+            body = (lab / name).read_text().replace(old, new)
+        (lab / name).parent.mkdir(exist_ok=True)
+        (lab / name).write_text(body)
+
+
+def test_extending(tmp_path):
+    small = {"study": {"net": labs.NET, "train": labs.TRAIN}}
+    lab, printed = labs.create(tmp_path / "lab", ["kn6"], recipes=small), ""
     for language, code in blocks("extending.md"):
         if language == "yaml":
-            models = [*labs.read_yaml(lab / "params.yaml")["models"], "bag"]
-            labs.set_params(lab, models=models, **YAML(typ="safe").load(code))
-        for name, body in re.findall(r"(?m)^# (\S+)\n((?:(?!# ).*\n)*)", code):
-            if language == "diff":
-                lines = body.splitlines()
-                old, new = ("\n".join(x[1:] for x in lines if x[0] != drop) for drop in "+-")
-                assert (lab / name).read_text().count(old) == 1
-                body = (lab / name).read_text().replace(old, new)
-            (lab / name).write_text(body)
-    labs.run(lab, "dvc repro")
+            added = YAML(typ="safe").load(code)
+            models = [*labs.read_yaml(lab / "params.yaml")["models"], *added["networks"]]
+            labs.set_params(lab, models=models, **added)
+        elif language == "sh":
+            printed += labs.run(lab, code)
+        else:
+            apply(lab, language, code)
+    finding = re.search(r"Against `plain`, `capped` is (better|worse|within noise).*", printed)[0]
     report = (lab / "reports/README.md").read_text("utf-8")
-    forwards, backwards = map(float, re.findall(r"\| `bag` \| \w+wards \| ([\d.]+) \|", report))
-    assert forwards < backwards
+    assert finding in report and (lab / "build/comparisons/cap.pdf").exists()
+    assert float(re.search(r"`bag` needs (\S+) more bits", report)[1]) > 0
+    labs.append(lab / "src/lmlab/studies/backwards/figure.py")
+    assert labs.stale(lab) == {"report"}
 
 
 def test_every_key_of_a_network_is_documented():

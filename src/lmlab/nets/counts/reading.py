@@ -5,9 +5,11 @@ read so far from a list of its matching places.
 """
 
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from lmlab.core.arrays import ranges
 from lmlab.core.protocol import Floats, Tokens
@@ -52,7 +54,8 @@ class Reading:
         is_asked = np.zeros((len(text), self.tables.vocab_size + 1), bool)
         is_asked[asked // width, text.take(asked)] = True
         places = np.flatnonzero([met.take(row) for met, row in zip(is_asked, text, strict=True)])
-        index, matches = np.empty(text.size, np.int32), []
+        index = np.empty(text.size, np.int32)
+        matches: list[tuple[Grams, Tokens]] = []
         for grams in sorted_grams(
             text.ravel(), places, places // width, self.tables.config.longest
         ):
@@ -86,10 +89,12 @@ class Reading:
     def weighted_counts(self, weights: Floats) -> Floats:
         """From weights (rows, last, experts) to the sum of the counts (rows, last, vocabulary)."""
         last, tabled = weights.shape[1], len(self.tables.experts)
-        rows, firsts, listed, shares = (
-            each.reshape(len(weights), -1, each.shape[-1])[:, -last:, :tabled].reshape(-1, tabled)
-            for each in (self.rows, self.firsts, self.listed, weights)
-        )
+
+        def asked(table: NDArray[Any]) -> NDArray[Any]:
+            by_row = table.reshape(len(weights), -1, table.shape[-1])
+            return by_row[:, -last:, :tabled].reshape(-1, tabled)
+
+        rows, firsts, listed, shares = map(asked, (self.rows, self.firsts, self.listed, weights))
         sums, per_place = self.tables.weighted_sums(rows, shares), listed.sum(1)
         size = max(MOST_MATCHES // max(per_place.max(), 1), 1)
         for part in (slice(start, start + size) for start in range(0, len(rows), size)):

@@ -46,7 +46,7 @@ class Tables:
         return (oldest.astype(np.int64) << 32) + shorter
 
     def look_up(self, text: Tokens, places: Tokens) -> tuple[Tokens, Tokens, Tokens]:
-        """For these places: each expert's row of `counts`, the latest followers, the match length."""
+        """For these places: the experts' rows of `counts`, latest followers, and match lengths."""
         gram, grams = np.zeros(len(places), np.int64), []
         lengths = np.zeros(len(places), np.uint8)
         for back, keys in enumerate(self.keys):
