@@ -1,5 +1,5 @@
 # GPT-2 and SmolLM beside two of our own. Laid over params.yaml; a key that ends in ! replaces its
-# mapping. It needs the `pretrained` extra, and downloads 1.1 GB.
+# mapping. It needs the `pretrained` extra, and downloads 1.4 GB.
 
 # Scoring costs these models a thousand times what it costs ours, so the validation text is short.
 split: {max_valid: 45000}
@@ -15,12 +15,18 @@ networks!:
   fast: {recipe: fast, tokenizer: bpe1024, seeds: 3}
 
 pretrained:
+  distilgpt2:
+    model: hf:distilbert/distilgpt2
+    revision: 2290a62682d06624634c1f46a6ad5be0f47f38aa
   gpt2:
     model: hf:openai-community/gpt2
     revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
   smollm:
     model: hf:HuggingFaceTB/SmolLM-135M
     revision: 1d461723eec654e65efdc40cf49301c89c0c92f4
+
+fine_tuned:
+  distilgpt2-tuned: {train: {init_from: distilgpt2, steps: 40, threads: 2}}
 
 mixtures!: null
 
@@ -57,4 +63,9 @@ comparisons!:
       GPT-2 and SmolLM have never been trained on this corpus as such, but have read billions of
       tokens of other text. The other two know the training part and nothing else.
     sides: [fast, kn6, gpt2, smollm]
+    analyses: []
+  fine-tuning:
+    title: Fine-tuning
+    about: DistilGPT-2 as it comes, and after a few steps on the training text.
+    sides: [distilgpt2, distilgpt2-tuned]
     analyses: []
