@@ -10,7 +10,8 @@ import transformers
 from lmlab import api
 from lmlab.core.errors import LabError
 from lmlab.export import carried
-from lmlab.export.huggingface import write_huggingface
+from lmlab.export.carried import NoEquivalent
+from lmlab.export.huggingface import translate
 from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.tokenizers.bpe import BYTE_NAMES
 from lmlab.tokenizers.bpe_training import train_bpe
@@ -63,7 +64,8 @@ def test_transformers_gives_the_same_logits(net, extend, architecture):
     model = exported(tiny.stored_network(net, BPE), extend)
     theirs = transformers.AutoModelForCausalLM.from_pretrained("out")
     tokens = transformers.AutoTokenizer.from_pretrained("out").encode(TEXT)
-    assert type(theirs).__name__.startswith(architecture) and tokens == model.encode(TEXT)
+    assert type(theirs).__name__.startswith(architecture)
+    assert tokens == [model.raw.primer, *model.encode(TEXT)]
     tokens = torch.tensor([tokens[: model.raw.context]])
     torch.testing.assert_close(
         theirs(tokens).logits, model.raw.net(tokens).logits[:, :, 0], atol=1e-4, rtol=0
@@ -82,13 +84,17 @@ def test_transformers_gives_the_same_logits(net, extend, architecture):
         ("moe", "mlp.activation"),
         ("moe-full", "moe"),
         ("lstm", "family: lstm"),
-        ("mixture", "mixture"),
-        ("unigram", "smoothing: add-one"),
+        ("mixture", "not a network"),
     ],
 )
 def test_what_has_no_equivalent_is_refused_by_name(name, fault):
-    with pytest.raises(LabError, match=fault):
-        exported(tiny.every_model()[name])
+    with pytest.raises(NoEquivalent, match=fault):
+        translate(tiny.every_model()[name])
+
+
+def test_only_kneser_ney_has_an_arpa_file():
+    with pytest.raises(LabError, match="smoothing: add-one"):
+        exported(tiny.every_model()["unigram"])
     assert not Path("out").exists()
 
 
@@ -104,17 +110,16 @@ def test_a_labs_own_option_must_be_off(monkeypatch, default, value, carries_over
     monkeypatch.setattr("lmlab.export.huggingface.TransformerConfig", Capped)
     stored = tiny.stored_network(LLAMA)
     stored.config["params"]["net"]["cap"] = value
-    with nullcontext() if carries_over else pytest.raises(LabError, match=r"net\.cap"):
-        write_huggingface(stored, Path("out"))
-    assert Path("out").exists() == carries_over
+    with nullcontext() if carries_over else pytest.raises(NoEquivalent, match=r"net\.cap"):
+        translate(stored)
 
 
 @pytest.mark.parametrize("net", [{}, LLAMA])
 def test_a_labs_own_weights_are_not_dropped(net):
     stored = tiny.stored_network(net)
     stored.arrays["head.gain"] = np.ones(1, np.float32)
-    with pytest.raises(LabError, match=r"head\.gain has no place"):
-        write_huggingface(stored, Path("out"))
+    with pytest.raises(NoEquivalent, match=r"head\.gain has no place"):
+        translate(stored)
 
 
 @pytest.mark.parametrize("name", ["learned", "kn"])

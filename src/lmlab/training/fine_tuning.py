@@ -22,7 +22,7 @@ ALWAYS: Json = {"hold_out": 0.05, "evaluations": 8, "keep_best": True, "first_lo
 # What one of our own networks hands down of its training, and what becomes of its rates.
 INHERITED = (
     *("steps", "passes", "taper", "batch", "length", "windows"),
-    *("optimizer", "schedule", "clip", "z_loss", "threads"),
+    *("optimizer", "schedule", "clip", "z_loss", "own_loss", "threads"),
 )
 RATE_SHARE = 0.5
 # For a pretrained model, which comes with no recipe and is large.
