@@ -1,4 +1,4 @@
-"""`lmlab repro -j 2` against `dvc repro`, with one thread a stage. `make bench ONLY=parallel`."""
+"""Two jobs against one, with one thread a stage. `make bench ONLY=parallel`."""
 
 import subprocess
 import sys
@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from lmlab import api
 from lmlab.scaffold.overlay import write_params
 
-TARGETS = [f"score@{name}" for name in ("dense", "dense-1", "learned", "sinusoidal")]
+NETWORKS = ("dense", "learned", "sinusoidal", "alibi")
+TARGETS = [f"score@{name}" for name in NETWORKS]
 
 
 def parallel():

@@ -20,7 +20,7 @@ def repair(dvc_tmp: Path, run_cache: Path) -> None:
             unfinished.unlink()
         if not any(key.iterdir()):
             key.rmdir()
-    for pattern in (".*.partial", "data/**/.*.partial", "reports/**/.*.partial"):
+    for pattern in (".dvc.lock.*.partial", "data/**/.*.partial", "reports/**/.*.partial"):
         for unfinished in list(Path().glob(pattern)):
             remove(unfinished)
 

@@ -1,5 +1,6 @@
 """`dvc repro`, with independent stages side by side."""
 
+import math
 import os
 import sys
 import time
@@ -129,9 +130,10 @@ def run_stages(targets: Sequence[str] = (), jobs: int | None = None) -> None:
     if jobs is not None and jobs < 1:
         raise LabError(f"jobs must be at least 1 (got {jobs})")
     params, cores = Params(), _cores()
+    narrowest = math.ceil(cores / MOST_JOBS)
 
     def width(stage: str) -> int:
-        return 1 if jobs else max(_threads(params, stage), -(-cores // MOST_JOBS))
+        return 1 if jobs else max(_threads(params, stage), narrowest)
 
     with writing() as pipeline:
         Schedule(pipeline, pipeline.leading_to(targets), width, jobs or cores).run()

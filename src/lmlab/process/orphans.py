@@ -27,7 +27,7 @@ def die_with_launcher() -> None:
         # DVC need not be the parent: dash, unlike bash, stays in between, and so does torchrun.
         # Its number is handed down, since it may be gone before torchrun's processes start.
         dvc = int(os.environ.setdefault(LAUNCHER, str(_launcher_of(stage))))
-        if dvc != os.getppid():
+        if dvc != os.getppid() or sys.platform != "linux":
             Thread(target=_watch, args=(dvc,), daemon=True).start()
 
 
