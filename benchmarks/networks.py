@@ -91,6 +91,10 @@ def step():
         ]:
             sides = {"lmlab": partial(_our_step, net, rows)}
             sides |= {n: partial(peers.training_step, b, _batches(rows)) for n, b in others.items()}
+            peer = list(others.values())[-1]
+            sides["the same, at its best"] = partial(
+                peers.training_step, peer, _batches(rows), True
+            )
             show(
                 f"A training step on {rows} windows",
                 race(sides, *turns),
@@ -112,15 +116,16 @@ def moe():
 
         return work
 
-    def theirs(rows):
-        model, batches = peers.mixtral(), _batches(rows)
-        return lambda: (peers.loss(model, next(batches)).backward(), model.zero_grad())
+    def theirs(rows, best):
+        model, batches = peers.built(peers.mixtral, best), _batches(rows)
+        return lambda: (peers.loss(model, next(batches), best).backward(), model.zero_grad())
 
     for rows, turns in ROWS.items():
         sides = {
             "lmlab, top 2 of 8": partial(ours, MIXTRAL, rows),
             "lmlab, dense": partial(ours, LLAMA, rows),
-            "transformers Mixtral": partial(theirs, rows),
+            "transformers Mixtral": partial(theirs, rows, False),
+            "the same, at its best": partial(theirs, rows, True),
         }
         show(
             f"Forward and backward on {rows} windows",
@@ -144,21 +149,27 @@ def scoring():
         model = _model()
         return lambda: token_bits(sliding(model, tokens), tokens)
 
-    def theirs(tokens):
-        model, stride, tokens = peers.gpt2().eval(), CONTEXT // 4, torch.from_numpy(tokens)
+    def theirs(tokens, rows):
+        model, stride = peers.built(peers.gpt2, rows > 1).eval(), CONTEXT // 4
+        batches = torch.from_numpy(tokens).unfold(0, CONTEXT + 1, stride).split(rows)
 
         @torch.inference_mode()
         def work():
-            for start in range(0, len(tokens) - CONTEXT, stride):
-                window = tokens[start : start + CONTEXT + 1]
-                logits = model(window[None, :-1], use_cache=False, logits_to_keep=stride).logits
-                torch.nn.functional.cross_entropy(logits[0], window[-stride:])
+            for batch in batches:
+                logits = model(batch[:, :-1], use_cache=False, logits_to_keep=stride).logits
+                torch.nn.functional.cross_entropy(
+                    logits.flatten(0, 1), batch[:, -stride:].flatten()
+                )
 
         return work
 
     for count in (4096, 40_960):
         tokens = np.random.default_rng(0).integers(VOCAB, size=count + 1)
-        sides = {"lmlab": partial(ours, tokens), "transformers GPT-2": partial(theirs, tokens)}
+        sides = {
+            "lmlab": partial(ours, tokens),
+            "transformers GPT-2": partial(theirs, tokens, 1),
+            "the same, in batches": partial(theirs, tokens, 32),
+        }
         show(f"Sliding-window scoring of {count:,} tokens", race(sides, 3), count, "tokens/s")
 
 
@@ -169,16 +180,19 @@ def sampling():
         model, prompts = _model(), np.zeros((rows, 1), int)
         return lambda: list(generate(model, prompts, count, Sampler(), cache=cache))
 
-    def theirs(rows):
+    def theirs(rows, best=False):
+        model = peers.built(peers.gpt2, best).eval()
+        torch.set_num_threads(1 if best and rows == 1 else THREADS)
         prompts = torch.zeros(rows, 1, dtype=torch.long)
         options = {"max_new_tokens": count, "do_sample": True, "top_k": 0, "pad_token_id": 1}
-        return partial(peers.gpt2().eval().generate, prompts, attention_mask=prompts + 1, **options)
+        return partial(model.generate, prompts, attention_mask=prompts + 1, **options)
 
     for rows, turns in {1: (10, 3), 32: (3, 1)}.items():
         sides = {
             "lmlab": partial(ours, rows, True),
             "lmlab, no cache": partial(ours, rows, False),
             "transformers GPT-2": partial(theirs, rows),
+            "the same, at its best": partial(theirs, rows, True),
         }
         show(
             f"Sampling {count} tokens in a batch of {rows}",

@@ -1,15 +1,13 @@
-"""`lmlab repro -j 2` against `dvc repro`, with one thread a stage. `make bench ONLY=parallel`."""
+"""`lmlab repro -j 2` against `-j 1`. `make bench ONLY=parallel`."""
 
 import subprocess
 import sys
 import time
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lmlab import api
-from lmlab.scaffold.overlay import write_params
 
-TARGETS = [f"score@{name}" for name in ("dense", "dense-1", "learned", "sinusoidal")]
+TARGETS = [f"score@{name}" for name in ("dense", "alibi", "learned", "sinusoidal")]
 
 
 def parallel():
@@ -17,7 +15,6 @@ def parallel():
     for jobs in (1, 2):
         with TemporaryDirectory() as lab:
             api.init(lab)
-            write_params(Path(lab, "params.yaml"), {"runtime": {"threads": 1}})
             command = ["-m", "lmlab.cli", "repro", f"-j{jobs}", *TARGETS]
             began = time.perf_counter()
             subprocess.run([sys.executable, *command], cwd=lab, capture_output=True, check=True)

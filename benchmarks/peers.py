@@ -1,10 +1,17 @@
-"""char-medium's shape as other code builds it: in fp32, eagerly, with default settings."""
+"""char-medium's shape as other code builds it, with its default settings or at its best.
+
+The best found on a CPU: bf16 autocast, eager attention, fused AdamW and lmlab's allocator settings.
+"""
 
 import torch
 import torch.nn.functional as F
 import transformers
 from torch import nn
 from transformers import GPT2LMHeadModel, LlamaForCausalLM, MixtralForCausalLM
+
+from benchmarks.harness import THREADS
+from lmlab.core.params import Runtime
+from lmlab.nets.device import prepare
 
 VOCAB, LAYERS, WIDTH, HEADS, CONTEXT = 65, 4, 128, 4, 128
 LLAMA = {
@@ -55,19 +62,28 @@ def mixtral():
     return MixtralForCausalLM(transformers.MixtralConfig(**experts, **LLAMA))
 
 
-def loss(model, batch):
-    inputs = batch[:, :-1]
-    logits = model(inputs) if isinstance(model, Baseline) else model(inputs, use_cache=False).logits
-    return F.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
-
-
-def training_step(build, batches):
+def built(build, best):
     model = build()
-    optimizer = torch.optim.AdamW(model.parameters(), 2e-4, (0.9, 0.95), weight_decay=0.1)
+    if best:
+        prepare(Runtime(threads=THREADS, device="cpu"))
+        model.set_attn_implementation("eager")
+    return model
+
+
+def loss(model, batch, best=False):
+    inputs, plain = batch[:, :-1], isinstance(model, Baseline)
+    with torch.autocast("cpu", torch.bfloat16, best):
+        logits = model(inputs) if plain else model(inputs, use_cache=False).logits
+    return F.cross_entropy(logits.flatten(0, 1).float(), batch[:, 1:].flatten())
+
+
+def training_step(build, batches, best=False):
+    model = built(build, best)
+    optimizer = torch.optim.AdamW(model.parameters(), 2e-4, (0.9, 0.95), 1e-8, 0.1, fused=best)
 
     def step():
-        loss(model, next(batches)).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        loss(model, next(batches), best).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=best)
         optimizer.step()
         optimizer.zero_grad()
 

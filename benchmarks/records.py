@@ -1,24 +1,29 @@
 """Whole processes: the commands' start-up, and time to a given loss."""
 
-import os
 import re
-import shutil
+import statistics
 import subprocess
 import sys
 import time
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import race
+from benchmarks import compressors
+from benchmarks.harness import THREADS, race, show
 from benchmarks.networks import baseline_step
+from lmlab import api
 from lmlab.core.files import read_json
-from lmlab.core.params import Params
+from lmlab.core.folders import MODELS, SCORES, TRAIN, VALID
 from lmlab.plotting import BPC, GREY, Canvas, log_axis
+from lmlab.scaffold.overlay import write_params
 
 BASELINE_STEPS = 4000
-TIMED = ["fast", "fast-1", "fast-2", "char-small", "dense", "best"]
-PUBLISHED = {"the baseline": 2.19, "nanoGPT": 2.118}  # bpc_windows on Tiny Shakespeare
+SEEDS = {"fast": 3, "best": 1}
+# Measured elsewhere on this split: bits per character, and seconds as a share of the baseline's.
+QUOTED = {"paq8px": (1.724, 120 / 650), "the baseline": (2.19, 1)}
+NANOGPT = 2.103
 
 
 def commands():
@@ -32,10 +37,9 @@ def commands():
         print(f"  {name:26}{timing.seconds * 1000:10.1f} ms")
 
 
-def _stage(lab, *arguments):
-    env, began = os.environ | {"PYTHONPATH": str(Path.cwd())}, time.perf_counter()
-    command = [sys.executable, "-m", *arguments]
-    done = subprocess.run(command, cwd=lab, env=env, capture_output=True, text=True, check=True)
+def _stage(*arguments):
+    command, began = [sys.executable, "-m", *arguments], time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
     return done.stdout, time.perf_counter() - began
 
 
@@ -43,54 +47,63 @@ def _baseline_seconds():
     return BASELINE_STEPS * race({"baseline": baseline_step}, 3, 10)["baseline"].seconds
 
 
+def _run(name, seed):
+    """The loss, the seconds in counting and training, and those of the whole process."""
+    entry = {"seeds": 1, "train": {"seed": seed, "threads": THREADS}}
+    write_params(Path("params.yaml"), {"networks": {name: entry}})
+    output, process = _stage("stages.train", name)
+    _stage("stages.score", name)
+    training = float(re.search(r"([\d.]+) s in training", output)[1])
+    return read_json(SCORES / name / "summary.json")["bpc"], training, process
+
+
+def _compressors():
+    train, valid, found = TRAIN.read_bytes(), VALID.read_bytes(), compressors.installed()
+    timings = race({n: partial(partial, each, train + valid) for n, each in found.items()}, 3)
+    losses = {n: compressors.bits_per_character(each, train, valid) for n, each in found.items()}
+    return {name: (losses[name], timings[name].seconds) for name in found}
+
+
+def _sampling(name):
+    return partial(api.load(MODELS / name).sample, max_tokens=1000)
+
+
 def records():
-    """Runs the real stages in a scratch folder, timing the baseline before and after."""
-    before, rows = _baseline_seconds(), {}
-    with TemporaryDirectory() as lab:
-        shutil.copy("params.yaml", lab)
-        shutil.copytree("text", Path(lab, "text"))
-        _stage(lab, "stages.corpus")
-        _stage(lab, "stages.split")
-        for name in Params().names("tokenizers"):
-            _stage(lab, "stages.tokenize", name)
-        for name in TIMED:
-            output, process = _stage(lab, "stages.train", name)
-            _stage(lab, "stages.score", name)
-            steps = float(re.search(r"([\d.]+) s in training steps", output)[1])
-            rows[name] = steps, process, read_json(Path(lab, "data/scores", name, "summary.json"))
+    """Runs the real stages in a new lab, timing the baseline before and after."""
+    before, runs = _baseline_seconds(), {}
+    with TemporaryDirectory() as lab, chdir(lab):
+        api.init(".")
+        api.repro(["tokenize@bpe1024"])
+        points = _compressors()
+        for name, seeds in SEEDS.items():
+            each = [_run(name, seed) for seed in range(seeds)]
+            runs[name] = [statistics.fmean(column) for column in zip(*each, strict=True)]
+        sampling = race({name: partial(_sampling, name) for name in SEEDS}, 3)
     baseline = (before + _baseline_seconds()) / 2
 
     print(f"\nThe baseline's {BASELINE_STEPS:,} steps, scaled from medians of 30: {baseline:.0f} s")
-    for name, (steps, process, score) in rows.items():
+    for name, (bpc, seconds) in points.items():
+        print(f"  {name:6} bpc {bpc:.3f}; the whole corpus {seconds:6.2f} s")
+    for name, (bpc, seconds, process) in runs.items():
         print(
-            f"  {name:12} bpc {score['bpc']:.3f}, windows {score['bpc_windows']:.3f};"
-            f" steps {steps:6.2f} s (1/{baseline / steps:.1f}),"
-            f" process {process:6.2f} s (1/{baseline / process:.1f}),"
-            f" {score['size']['flops'] / steps / 1e9:.0f} GFLOP/s"
+            f"  {name:6} bpc {bpc:.3f}; counting and training {seconds:6.2f} s"
+            f" (1/{baseline / seconds:.1f}), process {process:6.2f} s (1/{baseline / process:.1f})"
         )
-    _plot(
-        {
-            name: (row[0], row[2]["bpc_windows"])
-            for name, row in rows.items()
-            if "fast-" not in name
-        },
-        baseline,
-    )
+    show("Sampling from them", sampling, 1000, "tokens/s")
+    quoted = {f"{name} (quoted)": (bpc, share * baseline) for name, (bpc, share) in QUOTED.items()}
+    _plot({name: run[:2] for name, run in runs.items()} | points | quoted)
 
 
-def _plot(points, baseline):
-    Path("build").mkdir(exist_ok=True)
+def _plot(points):
     canvas = Canvas(Path("build"))
     with canvas.figure("loss-against-seconds") as (axes,):
-        labelled = points | {
-            "the baseline\n(published loss)": (baseline, PUBLISHED["the baseline"])
-        }
-        for name, style in canvas.models(labelled).items():
-            axes.plot(*labelled[name], markersize=8, **style)
-            axes.annotate(name, labelled[name], (0, 7), textcoords="offset points", ha="center")
-        axes.axhline(PUBLISHED["nanoGPT"], color=GREY, ls=":", label="nanoGPT on a GPU")
+        for name, style in canvas.models(points).items():
+            point, side = points[name][::-1], -15 if name in SEEDS else 7
+            axes.plot(*point, markersize=8, **style)
+            axes.annotate(name, point, (0, side), textcoords="offset points", ha="center")
+        axes.axhline(NANOGPT, color=GREY, ls=":", label="nanoGPT on a GPU")
         log_axis(axes.xaxis)
-        axes.set(xlabel="seconds of training steps", ylabel=f"{BPC}, disjoint windows")
+        axes.set(xlabel="seconds of training or compressing", ylabel=BPC)
         axes.margins(0.15)
         axes.legend(loc="lower left")
     print("  The plot is build/loss-against-seconds.png")
