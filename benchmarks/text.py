@@ -12,7 +12,7 @@ import rustbpe
 import tiktoken
 import tokenizers
 
-from benchmarks.harness import race, show
+from benchmarks.harness import THREADS, race, show
 from benchmarks.scale import TEXTS, invent
 from lmlab import api
 from lmlab.core.files import stored_blocks
@@ -97,17 +97,25 @@ def _training(text):
 def _encoding(text):
     tokenizer = train_bpe([text], VOCAB)
 
-    def tik():
+    lines = text.splitlines(keepends=True)
+    size = -(-len(lines) // 64)
+    parts = ["".join(lines[n : n + size]) for n in range(0, len(lines), size)]  # for both cores
+
+    def tik(in_parts=False):
         ranks = {piece: rank for rank, piece in enumerate(tokenizer.pieces)}
         encoding = tiktoken.Encoding(
             "", pat_str=UNBOUNDED, mergeable_ranks=ranks, special_tokens={}
         )
+        if in_parts:
+            return partial(encoding.encode_ordinary_batch, parts, num_threads=THREADS)
         return partial(encoding.encode_ordinary, text)
 
     return {
         "lmlab": lambda: partial(encode, tokenizer, text),
         "tokenizers": lambda: partial(_hugging_face(tokenizer).encode, text),
+        "tokenizers, in parts": lambda: partial(_hugging_face(tokenizer).encode_batch_fast, parts),
         "tiktoken": tik,
+        "tiktoken, in parts": partial(tik, True),
     }
 
 

@@ -58,7 +58,7 @@ def main(params: Params, name: str, block: str = "networks") -> Path | None:
     first = seeds[0]
     write_curve(first.record["curve"])
     discard(f"train@{name}")
-    print(f"{name}: {first.record['steps']:,} steps, {first.seconds:.2f} s in training steps")
+    print(f"{name}: {first.record['steps']:,} steps, {first.seconds:.2f} s in training")
     if start := first.record["start"]:
         before, after = start["held_out_bits"], first.record["kept"]["held_out_bits"]
         print(f"{name}: from {before:.3f} to {after:.3f} bits a token on the held-out slice")
