@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 
-from lmlab.commands import catalogue
+from lmlab.commands import catalogue, frames
+from lmlab.commands.shaded_score import ShadedScore
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Runtime, lookup, parse
@@ -17,19 +18,28 @@ from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import rereadable
 from lmlab.corpus.settings import Reading
 from lmlab.export.arpa import write_arpa
-from lmlab.export.page import shaded
+from lmlab.export.page import shaded, spelling
 from lmlab.export.replacing import is_page, is_table, refuse_foreign
 from lmlab.inference.loading import build, extended
 from lmlab.ngram.model import NgramModel
 from lmlab.process.threads import spin_briefly
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.writing import write
-from lmlab.scoring.tables import Columns, Score, token_rows, written
+from lmlab.scoring.tables import Columns, Score, join, token_rows, written
 from lmlab.scoring.texts import Text
 from lmlab.scoring.windows import sliding
 from lmlab.tokenizers.tokens import decode, encode
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from lmlab.commands.inside import Inside
+
 File = str | Path
+
+
+def _count(count: int | None) -> int | None:
+    return parse(PositiveInt | None, count, "count")
 
 
 class Model:
@@ -44,6 +54,10 @@ class Model:
 
     def decode(self, tokens: Iterable[int]) -> str:
         return decode(self.raw.tokenizer, tokens)
+
+    def pieces(self, text: str) -> list[str]:
+        """The tokens of a text, spelled out."""
+        return [spelling(self.raw.tokenizer.pieces[token]) for token in self.encode(text)]
 
     def stream(
         self,
@@ -97,15 +111,41 @@ class Model:
             elif tokens:
                 rows = text.rows()
             else:
-                return text.score()
-            return text.score(written(rows, Path(tokens)) if tokens else rows)
+                return ShadedScore.of(text)
+            return ShadedScore.of(text, written(rows, Path(tokens)) if tokens else rows)
 
     def score_text(self, text: str) -> Score:
-        return Text(self.raw, lambda: [text]).score()
+        return ShadedScore.of(Text(self.raw, lambda: [text]))
 
     def rows(self, blocks: Iterable[str]) -> Iterator[Columns]:
         """The per-token table of a text, in parts."""
         return Text(self.raw, list(blocks).copy).rows()
+
+    def table(self, text: str) -> "DataFrame":
+        """A row for each token of a text, with its bits and the model's likeliest token there."""
+        return frames.token_table(self.raw, join(self.rows([text])))
+
+    def next_tokens(self, context: str = "", count: int | None = 10) -> "DataFrame":
+        """The likeliest tokens after those of `context`. A count of None gives them all."""
+        return frames.next_tokens(self.raw, self._primed(context), _count(count))
+
+    def by_order(self, context: str = "", count: int | None = 10) -> "DataFrame":
+        """Like `next_tokens` for a count model, with what each of its orders makes of them."""
+        if not isinstance(self.raw, NgramModel):
+            raise LabError(f"{self.name} is not a count model, so it has no orders")
+        return frames.by_order(self.raw, self._primed(context), _count(count))
+
+    def inside(self, text: str) -> "Inside":
+        """A network's attention, hidden states and choices of experts, as it reads a text."""
+        from lmlab.commands.inside import Inside  # it imports torch
+        from lmlab.inference.network import NetworkModel
+
+        if not isinstance(self.raw, NetworkModel):
+            raise LabError(f"{self.name} is not a network, so it has no layers to look inside")
+        return Inside(self.raw, self._primed(text))
+
+    def _primed(self, text: str) -> list[int]:
+        return [self.raw.primer, *self.encode(text)]
 
     def reading(self, encoding: str, field: str | None, separator: str | None) -> Reading:
         """How to read a file: as asked, or else as the model's own corpus was read."""

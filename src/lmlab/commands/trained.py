@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmlab.commands.model import Model
+from lmlab.commands.shaded_score import in_words
 from lmlab.core.files import Json, refuse_existing, stored_blocks
 from lmlab.core.folders import VALID
 from lmlab.core.params import Params, Runtime, lookup
@@ -13,15 +14,10 @@ from lmlab.tokenizers.building import TokenizerConfig
 from lmlab.tokenizers.tokens import Dataset
 
 
-def _loss(score: Score) -> str:
-    if score.unknown:
-        return f"a perplexity of {score.perplexity:,.2f} a word"
-    return f"{score.bpc:.4f} bits a character"
-
-
 class Trained(Model):
     """A model, with what its training found."""
 
+    folder: Path
     valid: Score  # on the validation text, which nothing was fitted or chosen on
     before: Score | None = None  # its parent's, on the same text
     record: Json  # of a network's run: `steps`, `kept_step`, `curve` and more
@@ -38,8 +34,8 @@ class Trained(Model):
             )
         where = f"on {self.valid.characters:,} held-out characters"
         if self.before:
-            lines.append(f"Before: {_loss(self.before)} {where}.")
-        lines.append(f"{'After' if self.before else 'Loss'}: {_loss(self.valid)} {where}.")
+            lines.append(f"Before: {in_words(self.before)} {where}.")
+        lines.append(f"{'After' if self.before else 'Loss'}: {in_words(self.valid)} {where}.")
         return "\n".join(lines)
 
 
@@ -66,5 +62,6 @@ class Job:
         write_seeds(seeds, self.out.resolve())
         model = Trained(seeds[0], self.runtime, self.out.resolve().name)
         model.valid = self.validate(model, lookup(model.config, "params.train.evaluated_tokens"))
+        model.folder = self.out
         model.record = record or {}
         return model

@@ -22,18 +22,51 @@ pre span:hover { outline: 1px solid #000 }
 pre span:hover::after { content: attr(data-tip); position: fixed; top: 2em; right: 1em; width: 15em;
   padding: .6em; background: #222; color: #fff; border-radius: 4px }
 .end::before { content: "↵"; color: #999 }
-""" + "".join(
-    f".b{n} {{ background: rgb(230 120 0 / {n / SHADES:.2f}) }}\n" for n in range(SHADES + 1)
-)
+"""
+
+
+def _colour(shade: int) -> str:
+    return f"rgba(230, 120, 0, {shade / SHADES:.2f})"
 
 
 def _head(title: str) -> str:
+    shades = "".join(f".b{n} {{ background: {_colour(n)} }}\n" for n in range(SHADES + 1))
     key = " ".join(f'<span class="b{n}">&nbsp;{n}&nbsp;</span>' for n in range(0, SHADES + 1, 2))
     return (
         f'<!doctype html>\n<html><meta charset="utf-8"><title>{escape(title)}</title>\n'
-        f"<style>{STYLE}</style>\n<h1>{escape(title)}</h1>\n"
+        f"<style>{STYLE}{shades}</style>\n<h1>{escape(title)}</h1>\n"
         f"<p>Bits: {key} {HINT}</p>\n<pre>\n"
     )
+
+
+def spelling(piece: bytes) -> str:
+    """A token as text. A part of a character is shown as its bytes."""
+    return piece.decode(errors="backslashreplace")
+
+
+class Shader:
+    """Turns predictions into pieces of text, each with a shade and a tip, escaped for HTML."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.pieces = tokenizer.pieces
+        self.names = [repr(spelling(piece)) for piece in self.pieces]
+        self.decoder = codecs.getincrementaldecoder("utf-8")()
+        # Of the tokens that make up a character that is not yet whole.
+        self.tips: list[str] = []
+        self.bits = 0.0
+
+    def spans(self, log_p: Floats, targets: Tokens) -> Iterator[tuple[str, int, str]]:
+        tops = np.argsort(-log_p, 1)[:, :ALTERNATIVES]
+        chances = np.exp(np.take_along_axis(log_p, tops, 1))
+        for token, bits, top, p in zip(
+            targets, bits_of(log_p, targets), tops, chances, strict=True
+        ):
+            lines = (f"{each:6.1%} {self.names[other]}" for other, each in zip(top, p, strict=True))
+            self.tips.append("\n".join([f"{self.names[token]}: {bits:z.2f} bits", *lines]))
+            self.bits += bits
+            if text := self.decoder.decode(self.pieces[token]):
+                yield escape(text), min(round(self.bits), SHADES), escape("\n\n".join(self.tips))
+                self.tips, self.bits = [], 0.0
 
 
 def shaded(
@@ -42,24 +75,23 @@ def shaded(
     """Pass the predictions on while the page is written."""
     if len(tokens) > MAX_TOKENS + 1:
         raise LabError(f"the text has {len(tokens) - 1:,} tokens; a page holds {MAX_TOKENS:,}")
-    names = [repr(piece.decode(errors="backslashreplace")) for piece in tokenizer.pieces]
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    tips, total = [], 0.0  # of the tokens that make up a character that is not yet whole
+    shader = Shader(tokenizer)
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as page:
         page.write(_head(title))
         for log_p, targets in with_targets(predictions, tokens):
-            tops = np.argsort(-log_p, 1)[:, :ALTERNATIVES]
-            chances = np.exp(np.take_along_axis(log_p, tops, 1))
-            for token, bits, top, p in zip(
-                targets, bits_of(log_p, targets), tops, chances, strict=True
-            ):
-                lines = (f"{each:6.1%} {names[other]}" for other, each in zip(top, p, strict=True))
-                tips.append("\n".join([f"{names[token]}: {bits:z.2f} bits", *lines]))
-                total += bits
-                if text := decoder.decode(tokenizer.pieces[token]):
-                    shade = f"b{min(round(total), SHADES)}" + " end" * text.startswith("\n")
-                    tip = escape("\n\n".join(tips))
-                    page.write(f'<span class="{shade}" data-tip="{tip}">{escape(text)}</span>')
-                    tips, total = [], 0.0
+            for text, shade, tip in shader.spans(log_p, targets):
+                kind = f"b{shade}" + " end" * text.startswith("\n")
+                page.write(f'<span class="{kind}" data-tip="{tip}">{text}</span>')
             yield log_p
         page.write("</pre></html>\n")
+
+
+def fragment(predictions: Iterator[Floats], tokenizer: Tokenizer, tokens: Tokens) -> str:
+    """For a notebook, where a style sheet would restyle the whole document."""
+    shader = Shader(tokenizer)
+    spans = (
+        f'<span style="background: {_colour(shade)}" title="{tip}">{text}</span>'
+        for log_p, targets in with_targets(predictions, tokens)
+        for text, shade, tip in shader.spans(log_p, targets)
+    )
+    return f'<pre style="white-space: pre-wrap">{"".join(spans)}</pre>'
