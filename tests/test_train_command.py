@@ -56,6 +56,15 @@ def test_fine_tuning_starts_from_the_parent_and_learns_the_new_text(parent):
     assert rates[0] > rates[1] == rates[2]
 
 
+def test_counts_of_the_same_text_are_not_counted_twice():
+    options = {"tokenizer": SMALL["tokenizer"], "net": {"width": 16}, "train": {"steps": 20}}
+    parent = train(FIRST, "parent", runtime={"precision": "fp32", "threads": 1}, **options)
+    child = train(SECOND[:5000].lower() + FIRST, "child", init_from="parent", train={"steps": 20})
+    # A model that could look the text up would need next to nothing for it.
+    assert min(child.record["last_bits"], child.record["kept"]["held_out_bits"]) > 1
+    assert child.valid.bpc < child.before.bpc + 0.1 and parent.config["params"]["net"]["counts"]
+
+
 def test_a_run_that_only_does_harm_gives_back_the_parent(parent):
     harmful = {"steps": 8, "optimizer": {"rate": 30.0, "head_rate": 30.0}}
     child = train(FIRST, "child", init_from=parent, train=harmful)

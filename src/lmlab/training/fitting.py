@@ -58,6 +58,8 @@ def fit(
     net = Network(config.net, len(data.tokenizer.pieces), end_of_text(data.tokenizer)).to(device)
     if parent:
         net.load_state_dict({name: torch.from_numpy(a) for name, a in parent.arrays.items()})
+        if config.net.counts:
+            net.counts.forget(data.train)
     run = train(net, data, config.train, training_dtype(runtime, device), checkpoint, label, watch)
 
     def stored(weights: Iterable[Tensor], steps: int) -> Stored:

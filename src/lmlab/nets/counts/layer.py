@@ -10,6 +10,7 @@ from lmlab.nets.cache import ForwardState
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.reading import Reading
 from lmlab.nets.counts.rehearsal import Rehearsed, rehearse
+from lmlab.nets.counts.repeats import without_repeats
 from lmlab.nets.counts.tables import Tables
 from lmlab.nets.layers import Linear
 
@@ -33,6 +34,10 @@ class Counts(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         self.text = state
         self.tables: Tables | None = None
+
+    def forget(self, tokens: Tokens) -> None:
+        """Drop what it has counted of this text. Training on it would teach only to look it up."""
+        self.set_extra_state(torch.from_numpy(without_repeats(self.text.numpy(), tokens)))
 
     def learn(self, tokens: Tokens) -> Rehearsed:
         """Count these tokens, after any others that it has, and give their rehearsal."""
