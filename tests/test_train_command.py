@@ -57,12 +57,17 @@ def test_fine_tuning_starts_from_the_parent_and_learns_the_new_text(parent):
 
 
 def test_counts_of_the_same_text_are_not_counted_twice():
-    options = {"tokenizer": SMALL["tokenizer"], "net": {"width": 16}, "train": {"steps": 20}}
-    parent = train(FIRST, "parent", runtime={"precision": "fp32", "threads": 1}, **options)
-    child = train(SECOND[:5000].lower() + FIRST, "child", init_from="parent", train={"steps": 20})
+    options = {"tokenizer": SMALL["tokenizer"], "net": {"width": 16}}
+    parent = train(FIRST, "parent", train={"steps": 20, "threads": 1}, **options)
+    child = train(FIRST, "child", init_from="parent", train={"steps": 20})
     # A model that could look the text up would need next to nothing for it.
     assert min(child.record["last_bits"], child.record["kept"]["held_out_bits"]) > 1
-    assert child.valid.bpc < child.before.bpc + 0.1 and parent.config["params"]["net"]["counts"]
+    counted = [model.raw.net.counts.text.tolist() for model in (parent, child)]
+    assert counted[0] == counted[1]
+
+    grandchild = train(SECOND, "grandchild", init_from="child", train={"steps": 2})
+    text = grandchild.decode(grandchild.raw.net.counts.text.tolist())
+    assert FIRST[1000:1200] in text and text.endswith(SECOND[:18_000])
 
 
 def test_a_run_that_only_does_harm_gives_back_the_parent(parent):

@@ -38,6 +38,7 @@ def test_a_child_follows_its_parent_and_both_come_out_the_same_without_a_lab(tmp
         ({"fine_tuned": {"a": {"train": {"init_from": "kn6"}}}}, "kn6 is not one of"),
         ({"fine_tuned": {"a": {"train": {"steps": 1}}}}, "no fine_tuned.a.train.init_from"),
         ({"fine_tuned": {"a": CHILD | {"net": {"width": 8}}}}, "comes from the parent"),
+        ({"fine_tuned": {"a": CHILD}, "mixtures": {"b": {"members": ["a", "a"]}}}, "may have seen"),
     ],
 )
 def test_a_bad_entry_is_refused_before_any_training(changes, fault, tmp_path):

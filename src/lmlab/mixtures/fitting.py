@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.folders import seed_folders
-from lmlab.core.params import Config
+from lmlab.core.params import Config, lookup
 from lmlab.core.protocol import Floats
 from lmlab.core.stored import Stored, networks_in
 
@@ -25,6 +25,8 @@ def shared_params(name: str, members: Sequence[Json]) -> Json:
         {"tokenizer": params["tokenizer"], "hold_out": params.get("train", params).get("hold_out")}
         for params in members
     )
+    if any(lookup(params, "train.keep_best") for params in members):
+        raise LabError(f"mixtures.{name}: a member with keep_best may have seen the held-out slice")
     if first != second or not first["hold_out"]:
         raise LabError(f"mixtures.{name}: members need one tokenizer and one hold_out above 0")
     return first

@@ -134,6 +134,8 @@ def train(
 
     if "best" in kept:
         stepper.restore(kept["best"], weights_only=True)
+    if config.keep_best and net.config.counts and not config.max_tokens:
+        net.counts.add(data.train)  # the slice has served its purpose, so it can be counted too
     if not all(tensor.isfinite().all() for tensor in stepper.parameters):
         raise Diverged("the last step left weights that are not finite; lower the rates")
     net.eval()

@@ -39,6 +39,12 @@ class Counts(nn.Module):
         """Drop what it has counted of this text. Training on it would teach only to look it up."""
         self.set_extra_state(torch.from_numpy(without_repeats(self.text.numpy(), tokens)))
 
+    def add(self, tokens: Tokens) -> None:
+        """Count these tokens last, and only once."""
+        most = self.config.max_tokens
+        text = [without_repeats(self.text.numpy(), tokens[-most:]), tokens[-most:]]
+        self.set_extra_state(torch.from_numpy(np.concatenate(text, dtype=np.int32)[-most:]))
+
     def learn(self, tokens: Tokens) -> Rehearsed:
         """Count these tokens, after any others that it has, and give their rehearsal."""
         known = self.text.numpy()
