@@ -183,19 +183,35 @@ claims:
     source: Reference
     corpus: shakespeare
 
-  # Records
+  # Records, and the other rows of the README's table
   - name: fast in windows, mean of three seeds
     metric: seeds.fast.bpc_windows.mean
     max: 2.118
     source: nanoGPT's 2.120, rerun as 2.118
+    corpus: shakespeare
+  - name: fast passes zpaq
+    metric: models.fast.bpc
+    max: 1.85
+    source: This project's target; zpaq has 1.863
     corpus: shakespeare
   - name: best
     metric: models.best.bpc
     max: 1.83
     source: This project's target
     corpus: shakespeare
+  - name: The unigram
+    metric: models.unigram.bpc
+    value: 4.829
+    tolerance: 0.001
+    source: Finding
+    corpus: shakespeare
 
   # Experts
+  - name: moe is better than dense, beyond the noise of text and seeds
+    metric: comparisons.experts.against.moe.verdict
+    value: better
+    source: Finding
+    corpus: shakespeare
   - name: moe beats dense, in the mean of three seeds
     ascending: [seeds.moe.bpc.mean, seeds.dense.bpc.mean]
     source: Finding
@@ -283,7 +299,7 @@ claims:
       studies.extension.alibi.at_once.unchanged.1.bpc]
     source: Finding
     corpus: shakespeare
-  - name: Copying finds a needle that attention misses
+  - name: Counts find a needle that plain attention misses
     ascending: [studies.needle.dense.variants.plain.mean_saved,
       studies.needle.fast.variants.plain.mean_saved]
     source: Finding

@@ -24,7 +24,7 @@ class Fitted:
     snapshots: dict[int, Stored]
     record: Json
     expert_load: list[list[float]]  # in each leg, as `Stepper` reports it
-    seconds: float  # in training steps; never stored, or no two runs would be the same
+    seconds: float  # in training; never stored, or no two runs would be the same
 
 
 def curve_csv(curve: list[Json]) -> str:

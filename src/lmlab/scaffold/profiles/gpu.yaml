@@ -62,6 +62,7 @@ recipes:
     train:
       steps: 4000
       passes: 37.5
+      batch: 1
       length: 8192
       hold_out: 0.02
       evaluations: 4
@@ -82,13 +83,14 @@ recipes:
       conv: 3
       input_dropout: 0.08
       edge_dropout: 0.3
-      copying: {lengths: [1, 2, 3, 4], matches: 6, key_size: 16}
+      counts: {order: 5, windows: [512, 8192]}
       attention: {heads: 3, window: 64, qk_norm: true}
       mlp: {activation: relu2, ratio: 3, dropout: 0.05}
     train:
       steps: 3000
       passes: 28
       taper: 0.08
+      own_loss: 0.5
       batch: 1
       length: 8192
       hold_out: 0.02
