@@ -6,6 +6,7 @@ import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.smoothing import discounts
 from lmlab.scoring import tables
 from lmlab.scoring.tables import join, model_rows
@@ -121,3 +122,13 @@ def test_the_same_over_many_windows_and_batches(kind, order, monkeypatch):
     text = tiny.TEXT[:9000]
     data = tiny.dataset(text, train_bpe([text], 400), tiny.TEXT[8000:10_000])
     assert_rows_match_the_distributions(data, kind, order)
+
+
+def test_a_context_is_sought_once_however_long_it_is():
+    """Or its followers would be listed again for each place, at the cost of the vocabulary."""
+    text = tiny.random_text(9).join(tiny.random_text(300)) * 2
+    data = tiny.dataset(text, train_bpe([], 256))
+    places = np.arange(1, len(data.valid))
+    lookup = Lookup(tiny.model(tiny.stored_ngram(data, order=12)), data.valid, places, places)
+    assert len(lookup.matches) == 11
+    assert all(len(set(match.context)) == len(match.context) for match in lookup.matches)

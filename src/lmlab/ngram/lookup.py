@@ -57,6 +57,9 @@ class Lookup:
             if len(short := np.flatnonzero(reach[rows] < length)):
                 rows, run = np.delete(rows, short), np.delete(run, short)
             code = codes[run] * self.size + tokens.take(places[rows] - length)
+            if (code[1:] < code[:-1]).any():  # the first sort did not reach this far back
+                order = code.argsort()
+                code, rows, run = code[order], rows[order], run[order]
             starts = run_starts(code)
             codes = self.model.contexts.renumber(code[starts], length)
             context, found = find(level.context, codes)
