@@ -24,6 +24,7 @@ def byte_level(lacking=""):
     """As GPT-2's, with two steps that change a text."""
     tokenizer = tokenizers.ByteLevelBPETokenizer(add_prefix_space=True, unicode_normalizer="nfc")
     tokenizer.train_from_iterator([TEXT], 380, special_tokens=[EOS], show_progress=False)
+    tokenizer.add_tokens(["é!"])
     stored = json.loads(tokenizer.to_str())
     for name in lacking:
         stored["model"]["vocab"][f"<no {name}>"] = stored["model"]["vocab"].pop(name)

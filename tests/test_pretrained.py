@@ -136,7 +136,9 @@ def test_long_windows_are_predicted_in_parts_with_the_same_result(monkeypatch):
 
 
 @pytest.mark.parametrize("tokenizer", TOKENIZERS, ids=["byte-level", "sentencepiece"])
-@given(st.lists(st.text() | st.sampled_from([EOS, "\0", "▁", "e\u0301", " the", "\n\n", " "])))
+@given(
+    st.lists(st.text() | st.sampled_from([EOS, "\0", "▁", "é!", "e\u0301", " the", "\n\n", " "]))
+)
 def test_tokens_spell_any_text_however_it_is_cut(tokenizer, blocks):
     text = "".join(blocks)
     tokens = np.concatenate(list(tokenizer.encode(blocks)))

@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from lmlab import api
+from lmlab.core.errors import LabError
 from lmlab.inference.loading import extended
 from lmlab.nets.transformer.maps import attention_maps
 from lmlab.scoring.needles import NEEDLE, Needles, needle_bits, pairs, savings
@@ -60,6 +61,13 @@ def test_a_copier_saves_all_but_a_bit_of_each_token_that_it_can_match(per_passag
 def test_only_needles_within_reach_are_saved():
     far, third, two_thirds, near = saved_by(Copier(500), 1000, trials=3)["saved"]
     assert far == third == 0 and min(two_thirds, near) > 30
+
+
+def test_needles_that_the_context_cannot_hold_are_refused():
+    model = Copier(100)
+    model.context = 100
+    with pytest.raises(LabError, match="needles of 60 tokens"):
+        saved_by(model, 200, per_passage=5)
 
 
 def test_the_error_covers_needles_and_seeds():

@@ -12,6 +12,7 @@ from typing import TypedDict
 import numpy as np
 from pydantic import Field
 
+from lmlab.core.errors import LabError
 from lmlab.core.params import Config
 from lmlab.core.protocol import Floats, LanguageModel, Tokenizer, Tokens
 from lmlab.scoring.windows import bits_of
@@ -42,6 +43,8 @@ class Pair:
         """(needles, 2): what each costs where it was planted, and where it was not."""
         inputs = self.passages[:, :-1][:, -(model.context or 0) :]
         count = int(self.sizes.sum())
+        if count > inputs.shape[1] or (len(self.sizes) > 1 and 2 * count - 1 > inputs.shape[1]):
+            raise LabError(f"needles of {count} tokens in all do not fit the model's context")
         bits = bits_of(model.predict(inputs, last=count), self.passages[:, -count:])
         by_needle = np.add.reduceat(bits, self.sizes.cumsum() - self.sizes, axis=1).T
         by_needle[1::2] = by_needle[1::2, ::-1].copy()

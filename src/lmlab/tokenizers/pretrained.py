@@ -101,6 +101,8 @@ class PretrainedTokenizer:
         spaces = any(SPACE in (step.get("content"), step.get("replacement")) for step in steps)
         names = map(self._library.id_to_token, range(self._library.get_vocab_size()))
         self.pieces = [_spelling(name, kinds, spaces) for name in names]
+        for token in stored["added_tokens"]:  # these are written as they are
+            self.pieces[token["id"]] = token["content"].encode()
 
         self._apart: dict[str, list[int]] = {}  # characters that the library must not see
         if spaces and "ByteFallback" in kinds:  # or it would be read as a space

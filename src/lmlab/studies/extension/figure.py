@@ -96,6 +96,9 @@ def _head(canvas: Canvas, name: str, head: Head) -> None:
             axes.axvspan(0, seen["needle"], color=COLOURS[4], alpha=0.3, lw=0)
             areas = [80 * weight for weight in seen["weights"]]
             axes.scatter(seen["keys"], seen["queries"], areas, COLOURS[0], lw=0, clip_on=False)
+            axes.set_xscale("symlog", linthresh=seen["needle"])  # to leave room for the needle
+            ticks = [0, seen["needle"], seen["length"]]
+            axes.set_xticks(ticks, map(str, ticks))
             axes.set(xlim=(0, seen["length"]), ylim=(seen["needle"] - 1, -1), xlabel="position")
             axes.set_title(f"{title}\n{seen['on_target']:.0%} on target")
         panels[0].set_ylabel("token of the recurrence")
