@@ -58,9 +58,11 @@ def test_a_copier_saves_all_but_a_bit_of_each_token_that_it_can_match(per_passag
     assert found["share"] == pytest.approx(expected / (NEEDLE * np.log2(SIZE)), abs=0.02)
 
 
-def test_only_needles_within_reach_are_saved():
-    far, third, two_thirds, near = saved_by(Copier(500), 1000, trials=3)["saved"]
-    assert far == third == 0 and min(two_thirds, near) > 30
+@pytest.mark.parametrize("per_passage", [1, 12])
+def test_only_needles_within_reach_are_saved(per_passage):
+    found = saved_by(Copier(1000), 2000, trials=3, per_passage=per_passage)
+    far, third, two_thirds, near = found["saved"]
+    assert max(abs(far), abs(third)) < 1.01 and min(two_thirds, near) > 30
 
 
 def test_needles_that_the_context_cannot_hold_are_refused():

@@ -37,7 +37,8 @@ class Savings(TypedDict):
 @dataclass(frozen=True)
 class Pair:
     passages: Tokens  # (2, length); needle i is planted in passage i % 2
-    sizes: Tokens  # of the needles, which end both passages in this order
+    sizes: Tokens  # of the needles
+    order: Tokens  # in which they end both passages
 
     def bits(self, model: LanguageModel) -> Floats:
         """(needles, 2): what each costs where it was planted, and where it was not."""
@@ -46,7 +47,8 @@ class Pair:
         if count > inputs.shape[1] or (len(self.sizes) > 1 and 2 * count - 1 > inputs.shape[1]):
             raise LabError(f"needles of {count} tokens in all do not fit the model's context")
         bits = bits_of(model.predict(inputs, last=count), self.passages[:, -count:])
-        by_needle = np.add.reduceat(bits, self.sizes.cumsum() - self.sizes, axis=1).T
+        asked = self.sizes[self.order]
+        by_needle = np.add.reduceat(bits, asked.cumsum() - asked, axis=1).T[self.order.argsort()]
         by_needle[1::2] = by_needle[1::2, ::-1].copy()
         return by_needle
 
@@ -54,13 +56,14 @@ class Pair:
 def _pair(hay: Tokens, needles: list[Tokens], depths: Floats) -> Pair:
     sizes = np.array([len(needle) for needle in needles])
     free = max(len(hay) - 2 * sizes.sum(), 0)
-    passages = np.tile(
-        np.append(np.resize(hay, free + sizes.sum()), np.concatenate(needles)), (2, 1)
-    )
+    # The depths take turns at the end, so that none is always asked for first or last.
+    order = np.argsort(np.arange(len(depths)) - depths.searchsorted(depths), kind="stable")
+    ending = np.concatenate([needles[index] for index in order])
+    passages = np.tile(np.append(np.resize(hay, free + len(ending)), ending), (2, 1))
     starts = np.round(depths * free).astype(int) + sizes.cumsum() - sizes
     for index, (needle, start) in enumerate(zip(needles, starts, strict=True)):
         passages[index % 2, start : start + len(needle)] = needle
-    return Pair(passages, sizes)
+    return Pair(passages, sizes, order)
 
 
 def pairs(tokenizer: Tokenizer, text: Tokens, length: int, config: Needles) -> Iterator[Pair]:
