@@ -7,7 +7,7 @@ import pytest
 import tiny
 
 from lmlab import api
-from lmlab.commands.recipes import parse_changes
+from lmlab.commands.recipes import parse_changes, repeating
 from lmlab.core.errors import LabError
 from lmlab.training import step
 
@@ -101,7 +101,8 @@ def test_minutes_become_steps_that_repeat_the_run(monkeypatch):
     options = SMALL | {"recipe": "modern", "train": {"evaluated_tokens": 64}}
     timed = train(FIRST, "timed", minutes=1, **options)
     assert 57 <= now[0] <= 60
-    train(FIRST, "again", **options | {"train": timed.config["params"]["train"]})
+    flags = repeating(timed.config["params"]["train"]).split()[1::2]
+    train(FIRST, "again", **parse_changes(flags, **options))
     assert files("again") == files("timed")
     with pytest.raises(LabError, match="too short"):
         train(FIRST, "hurried", minutes=0.02, **options)

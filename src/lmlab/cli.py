@@ -47,12 +47,18 @@ def train(text: list[str], out: str, changes: Sequence[str] = (), **options: Any
     """Train a model on your text, or fine-tune one, with no lab.
 
     example: lmlab train alice.txt --out alice --set train.steps=100"""
-    from lmlab.commands.recipes import parse_changes
+    from lmlab.commands.recipes import parse_changes, repeating
+    from lmlab.commands.train import default_recipe
 
     reading = options.keys() & {"encoding", "field", "separator", "include", "valid"}
     settings = parse_changes([*changes], corpus={key: options.pop(key) for key in reading})
     model = api.train(text, out, **options, **settings)
     print(f"{model.describe()}\nThe model is in {out}.")
+    if "minutes" in options:
+        flags = repeating(model.config["params"]["train"])
+        if not options.keys() & {"recipe", "init_from"}:
+            flags = f"--recipe {default_recipe(options['minutes'])} {flags}"
+        print(f"To repeat this run, give in place of --minutes: {flags}")
 
 
 def upgrade() -> None:

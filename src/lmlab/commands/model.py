@@ -17,7 +17,7 @@ from lmlab.core.stored import Stored
 from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import rereadable
 from lmlab.corpus.settings import Reading
-from lmlab.export.arpa import write_arpa
+from lmlab.export.arpa import words_of, write_arpa
 from lmlab.export.page import shaded, spelling
 from lmlab.export.replacing import is_page, is_table, refuse_foreign
 from lmlab.inference.loading import build, extended
@@ -160,6 +160,11 @@ class Model:
         knows_ends = END_OF_TEXT.encode() in pieces and pieces[self.raw.primer] != b"\n"
         between = END_OF_TEXT if knows_ends else "\n"
         return Text(self.raw, partial(read_text, path, reading, between))
+
+    def arpa_words(self, text: str) -> str:
+        """The primer and the text's tokens, as the words of the ARPA export."""
+        words = words_of(self.raw.tokenizer)
+        return " ".join(words[token] for token in self._primed(text))
 
     def export(self, path: File) -> None:
         """As a GGUF file if `path` ends so; else as a Hugging Face folder, or counts as ARPA."""

@@ -1,5 +1,6 @@
 """The params of `lmlab train`: those of a file, with the user's changes laid over them."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from lmlab.core.params import Params, lookup, merge, nested
 
 BLOCKS = ("runtime", "split", "tokenizers")  # a change to anything else is to the model's entry
 ARGUMENTS = ("text", "out", "recipe", "init_from", "minutes", "params")  # of `train` itself
+SET_BY_TIME = ("steps", "passes", "keep_best", "hold_out", "evaluations")
 USUAL_TOKENIZER = "bpe1024"  # for a recipe that names none
 OWN_TOKENIZER = "own"  # the name of one that is given by its settings
 
@@ -29,6 +31,11 @@ def parse_changes(assignments: list[str], **changes: Any) -> Json:
         except YAMLError:
             raise LabError(f"the value of {path} is not valid YAML: {value}") from None
     return changes
+
+
+def repeating(train: Json) -> str:
+    """The flags that set what a time was turned into."""
+    return " ".join(f"-S train.{key}={json.dumps(train[key])}" for key in SET_BY_TIME)
 
 
 def changed_params(file: Path, changes: Json) -> tuple[Params, Json]:

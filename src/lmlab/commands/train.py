@@ -23,7 +23,11 @@ from lmlab.process.threads import spin_briefly
 from lmlab.scaffold.create import shipped_params
 from lmlab.scaffold.texts import find_texts
 
-DEFAULT_RECIPE = "fast"
+MINUTES_FOR_BEST = 0.5  # `fast` has no dropout, so it gains nothing from this much time
+
+
+def default_recipe(minutes: float | None) -> str:
+    return "best" if minutes and minutes >= MINUTES_FOR_BEST else "fast"
 
 
 def _refuse_unusable(out: Path) -> None:
@@ -80,7 +84,7 @@ def train(
     init_from = init_from or lookup(own, "train.init_from")
     if deadline and (lookup(own, "train.steps") or lookup(own, "train.passes")):
         raise LabError("minutes excludes train.steps and train.passes")
-    name = recipe or DEFAULT_RECIPE
+    name = recipe or default_recipe(minutes)
     block = "fine_tuned" if init_from else recipes.enter(settings, name, own)
     if block == "ngrams" and deadline:
         raise LabError(f"{name} is counted, not trained in steps, so it takes no minutes")

@@ -6,7 +6,7 @@ import numpy as np
 
 from lmlab.core.arrays import find
 from lmlab.core.files import atomic
-from lmlab.core.protocol import Floats, Tokens
+from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.model import NgramModel
 from lmlab.tokenizers.bpe import BYTE_NAMES
@@ -50,9 +50,13 @@ def _log_probabilities(model: NgramModel, ngrams: Tokens) -> Floats:
     return np.minimum(np.log10(lookup.likelihoods()), 0)
 
 
+def words_of(tokenizer: Tokenizer) -> list[str]:
+    """The tokens' bytes, spelled as in byte-level tokenizer files: a space is Ġ."""
+    return ["".join(BYTE_NAMES[byte] for byte in piece) for piece in tokenizer.pieces]
+
+
 def write_arpa(model: NgramModel, path: Path) -> None:
-    """Words are the tokens' bytes, spelled as in byte-level tokenizer files: a space is Ġ."""
-    words = ["".join(BYTE_NAMES[byte] for byte in piece) for piece in model.tokenizer.pieces]
+    words = words_of(model.tokenizer)
     sections = _sections(model)
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
         file.write("\\data\\\n")
