@@ -1,5 +1,6 @@
 """Train or fine-tune one network: its search, if it has one, and each of its seeds."""
 
+from os.path import normpath
 from pathlib import Path
 
 from lmlab.core.files import Json, atomic_folder, write_json, write_text
@@ -32,7 +33,7 @@ def read_job(params: Params, name: str, block: str) -> tuple[Entry, Dataset, Sto
         return entry, Dataset.open(entry.candidates[0].tokenizer), None
     own, where = params.get(f"{block}.{name}", Json), f"{block}.{name}"
     source = params.get(f"{where}.train.init_from", str)
-    parent = require_network(Stored.read(MODELS / source), source)
+    parent = require_network(Stored.read(Path(normpath(MODELS / source))), source)
     return tuned_entry(parent.config["params"], own, where), tuning_data(parent, SPLITS), parent
 
 

@@ -70,6 +70,14 @@ def test_counts_of_the_same_text_are_not_counted_twice():
     assert FIRST[1000:1200] in text and text.endswith(SECOND[:18_000])
 
 
+@pytest.mark.parametrize(("kind", "primer"), [("char", "\n"), ("bpe1024", "\0")])
+def test_a_model_of_one_text_goes_on_to_documents(kind, primer):
+    train(FIRST, "parent", recipe="modern", train={"steps": 2}, **SMALL | {"tokenizer": kind})
+    documents = "<|endoftext|>".join(FIRST[at : at + 500] for at in range(0, 18_000, 500))
+    child = train(documents, "child", init_from="parent")
+    assert child.decode([child.raw.primer]) == primer
+
+
 def test_a_run_that_only_does_harm_gives_back_the_parent(parent):
     harmful = {"steps": 8, "optimizer": {"rate": 30.0, "head_rate": 30.0}}
     child = train(FIRST, "child", init_from=parent, train=harmful)

@@ -60,6 +60,12 @@ def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, 
         raise catalogue.unknown(model)
     if model in (params := Params()).names("pretrained"):
         return _configured(params.get(f"pretrained.{model}", PretrainedConfig).pinned, costing)
+    if model in params.names("fine_tuned"):  # its shape is its parent's, so it must be built
+        stored, _ = catalogue.read_model(model)
+        net = parse(AnyArchitecture, stored.config["params"]["net"], "net")
+        length = stored.config["params"]["train"]["length"] or net.context
+        vocab = costing.vocab or len(stored.arrays["tokens.weight"])
+        return net, vocab, stored.config["size"]["tokens"] or 0, length
     if model not in params.names("networks"):
         raise LabError(f"{model} is not a network; its size is in reports/results.json")
     config = network_config(params, model)

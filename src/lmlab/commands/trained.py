@@ -5,13 +5,13 @@ from pathlib import Path
 
 from lmlab.commands.model import Model
 from lmlab.commands.shaded_score import in_words
-from lmlab.core.files import Json, refuse_existing, stored_blocks
+from lmlab.core.files import Json, refuse_existing
 from lmlab.core.folders import VALID
 from lmlab.core.params import Params, Runtime, lookup
 from lmlab.core.stored import Stored, write_seeds
 from lmlab.scoring.tables import Score
 from lmlab.tokenizers.building import TokenizerConfig
-from lmlab.tokenizers.tokens import Dataset
+from lmlab.tokenizers.tokens import Dataset, text_for
 
 
 class Trained(Model):
@@ -53,7 +53,7 @@ class Job:
 
     def validate(self, model: Model, most_tokens: int | None) -> Score:
         """The score on the validation text, or on about as much of it as an evaluation reads."""
-        text = "".join(stored_blocks(self.splits / VALID.name))
+        text = "".join(text_for(model.raw.tokenizer, self.splits / VALID.name))
         share = most_tokens / len(model.encode(text)) if most_tokens else 1
         return model.score_text(text[: max(round(share * len(text)), 1)])
 

@@ -1,6 +1,6 @@
 """Whole texts as arrays of tokens, kept on disk so that their size does not matter."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -48,6 +48,12 @@ def primed(tokenizer: Tokenizer, primer: int, blocks: Iterable[str]) -> Tokens:
         return np.asarray(np.memmap(file, _dtype(tokenizer), "r"))
 
 
+def text_for(tokenizer: Tokenizer, split: Path) -> Iterator[str]:
+    """A tokenizer from another corpus may lack the end of a text, and gets a newline for it."""
+    between = END_OF_TEXT if END_OF_TEXT.encode() in tokenizer.pieces else "\n"
+    return (block.replace(END_OF_TEXT, between) for block in stored_blocks(split))
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Both parts of the corpus under one tokenizer, each led by the primer."""
@@ -65,8 +71,8 @@ class Dataset:
     @classmethod
     def of(cls, splits: Path, tokenizer: Tokenizer, primer: int) -> "Dataset":
         """The texts that the split stage wrote into a folder, under this tokenizer."""
-        train = primed(tokenizer, primer, stored_blocks(splits / TRAIN.name))
-        valid = primed(tokenizer, primer, stored_blocks(splits / VALID.name))
+        train = primed(tokenizer, primer, text_for(tokenizer, splits / TRAIN.name))
+        valid = primed(tokenizer, primer, text_for(tokenizer, splits / VALID.name))
         made_from = read_json(splits / "summary.json")["made_from"]
         return cls(tokenizer, train, valid, made_from, (splits / TEST.name).exists())
 

@@ -12,6 +12,7 @@ import numpy as np
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import flatten, lookup, merge
+from lmlab.core.protocol import END_OF_TEXT
 from lmlab.core.stored import Stored
 from lmlab.tokenizers.building import from_json
 from lmlab.tokenizers.tokens import Dataset
@@ -76,9 +77,18 @@ def require_network(parent: Stored, name: str) -> Stored:
 
 def tuning_data(parent: Stored, splits: Path) -> Dataset:
     """The text under the parent's tokenizer."""
-    data = Dataset.of(splits, from_json(parent.tokenizer), parent.config["primer"])
+    tokenizer, primer, end = (
+        from_json(parent.tokenizer),
+        parent.config["primer"],
+        END_OF_TEXT.encode(),
+    )
+    has_documents = end in (splits / "alphabet.txt").read_bytes() and end in tokenizer.pieces
+    if has_documents and tokenizer.pieces[primer] == b"\n":  # the child learns where texts end
+        primer = tokenizer.pieces.index(end)
+    data = Dataset.of(splits, tokenizer, primer)
     weights = hashlib.sha256()
     for name in sorted(parent.arrays):
         weights.update(np.ascontiguousarray(parent.arrays[name]).data)
     origin = {"parent": {"sha256": weights.hexdigest()}}
+    origin["tokenizers"] = lookup(parent.config, "made_from.tokenizers") or {}
     return replace(data, made_from=data.made_from | origin)
