@@ -6,6 +6,7 @@ import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.optim import swa_utils
 
 from lmlab.core.errors import LabError
 from lmlab.nets.network import Network
@@ -115,6 +116,27 @@ def test_the_curve_is_shown_as_it_grows():
     assert seen == list(range(1, 21)) and len(fitted.record["curve"]) == 20
 
 
+def test_the_averaged_weights_against_torchs_moving_average():
+    every_step = [n / 20 for n in range(1, 20)]
+    plain = fit(DATA, tiny.config(snapshots=every_step), tiny.RUNTIME)
+    torch.manual_seed(0)
+    net = Network(tiny.config().net, len(DATA.tokenizer.pieces))
+    oracle = swa_utils.AveragedModel(net, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(1 - 1 / 5))
+    oracle.update_parameters(net)
+    for stored in [*plain.snapshots.values(), plain.model]:
+        net.load_state_dict({name: torch.from_numpy(a) for name, a in stored.arrays.items()})
+        oracle.update_parameters(net)
+    averaged = fit(DATA, tiny.config(average=0.25), tiny.RUNTIME).model.arrays
+    for name, expected in oracle.module.state_dict().items():
+        np.testing.assert_allclose(averaged[name], expected, atol=1e-6)
+
+
+def test_a_schedule_ends_on_its_floor():
+    for kind in ("cosine", "wsd"):
+        schedule = Schedule(kind=kind, floor=0.3)
+        assert (schedule.at(0, 1000)[0], schedule.at(999, 1000)[0]) == pytest.approx((1, 0.3), 0.01)
+
+
 def test_max_tokens_trains_on_the_end_of_the_text_alone():
     other_start = tiny.dataset(tiny.TEXT[4000:9000], DATA.tokenizer)
     config = tiny.config(max_tokens=3000)
@@ -140,7 +162,8 @@ def interrupt_at(monkeypatch, number):
 def interrupted(monkeypatch):
     """A run stopped after 10 of its 20 steps."""
     monkeypatch.setenv("LMLAB_CHECKPOINT_SECONDS", "0")
-    config = tiny.config(STATEFUL, optimizer={"kind": "muon"}, evaluations=4, snapshots=[0.2])
+    train = {"optimizer": {"kind": "muon"}, "evaluations": 4, "snapshots": [0.2], "average": 0.2}
+    config = tiny.config(STATEFUL | {"counts": {}}, **train)
     checkpoint = Checkpoint("test", config, tiny.RUNTIME, DATA)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt_at(patch, 10)

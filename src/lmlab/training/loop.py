@@ -21,6 +21,7 @@ from lmlab.nets.network import Network
 from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
+from lmlab.training.averaging import MovingAverage
 from lmlab.training.batches import Batches, spread_windows
 from lmlab.training.curriculum import Curriculum
 from lmlab.training.resume import Checkpoint, Tensors
@@ -29,6 +30,7 @@ from lmlab.training.settings import TrainConfig
 from lmlab.training.step import Stepper
 
 LEGS, LONGEST_LEG = 20, 50
+MOST_LOGITS = 1 << 25  # of an evaluated window that is longer than those of training
 EARLIEST_EVALUATION = 16  # the step, of those that `keep_best` adds
 
 
@@ -71,7 +73,10 @@ def train(
     leg = min(math.ceil(steps / LEGS), LONGEST_LEG)
     stops = sorted({*range(leg, steps, leg), steps, *evaluations, *snapshots})
 
-    stepper = Stepper(net.train(), config, dtype, rehearsed)
+    average = (
+        MovingAverage(list(net.parameters()), config.average * steps) if config.average else None
+    )
+    stepper = Stepper(net.train(), config, dtype, rehearsed, average)
     stepper.warm_up(torch.from_numpy(batches[0]).to(stepper.device))
     progress, kept = Progress(), Tensors()
     if found := ranks.from_first(checkpoint.read() if checkpoint else None):
@@ -81,7 +86,8 @@ def train(
 
     def bits(text: Tokens) -> float:
         # In training, counts reach back past the window; here they have only the window.
-        window = net.config.context if net.config.counts else length
+        longest = min(net.config.context, MOST_LOGITS // net.tokens.num_embeddings)
+        window = max(length, longest) if net.config.counts else length
         windows = spread_windows(text, window, config.evaluated_tokens)
         return stepper.evaluate(torch.from_numpy(windows)) / math.log(2)
 
@@ -116,6 +122,8 @@ def train(
             stepper.restore(kept["good"])
             continue
 
+        if average and stop == steps:
+            average.replace_weights()
         loss, *experts = results.mean(0).tolist()
         point: Json = {"step": stop, "train_bits": loss / math.log(2)}
         if stop in evaluations:

@@ -16,6 +16,7 @@ class Schedule(Config):
     kind: Literal["constant", "cosine", "wsd", "one-cycle"] = "constant"
     warmup: Share = 0.0  # of the run
     decay: Annotated[float, Field(gt=0, le=1)] = 0.7  # of the run, for warmup-stable-decay
+    floor: Share = 0.0  # where `cosine` and `wsd` end, as a share of the peak
 
     def at(self, step: int, steps: int) -> tuple[float, float | None]:
         """The rate as a share of its peak, and Adam's first beta if the schedule sets it."""
@@ -28,7 +29,8 @@ class Schedule(Config):
             return _cosine(1, 1 / 25e4, progress), _cosine(0.85, 0.95, progress)
         rising = (step + 1) / rise if step + 1 < rise else 1.0
         if self.kind == "cosine":
-            return rising * _cosine(1, 0, max(step - rise, 0) / (steps - rise)), None
+            return rising * _cosine(1, self.floor, max(step - rise, 0) / (steps - rise)), None
         if self.kind == "wsd":
-            return min(rising, (steps - step) / (self.decay * steps)), None
+            falling = (steps - step) / (self.decay * steps)
+            return min(rising, self.floor + (1 - self.floor) * falling), None
         return rising, None

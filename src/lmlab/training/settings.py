@@ -37,6 +37,7 @@ class TrainConfig(Config):
     curriculum: CurriculumConfig | None = None  # that teaches attention to copy
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: Schedule = Schedule()
+    average: Share = 0.0  # end on a moving average of the weights, with this share as its horizon
     clip: PositiveFloat | None = None
     z_loss: NonNegativeFloat = 0.0
     own_loss: Share = 0.0  # the weight of the softmax's loss without copying or counts

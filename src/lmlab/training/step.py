@@ -8,6 +8,7 @@ from lmlab.nets.counts.rehearsal import Rehearsed
 from lmlab.nets.network import Network
 from lmlab.nets.transformer.moe import Router
 from lmlab.training import ranks
+from lmlab.training.averaging import MovingAverage
 from lmlab.training.optimizers import build_optimizers
 from lmlab.training.settings import TrainConfig
 
@@ -21,6 +22,7 @@ class Stepper:
         config: TrainConfig,
         dtype: torch.dtype,
         rehearsed: Rehearsed | None = None,
+        average: MovingAverage | None = None,
     ) -> None:
         self.net, self.config, self.dtype, self.rehearsed = net, config, dtype, rehearsed
         self.parameters = list(net.parameters())
@@ -36,6 +38,8 @@ class Stepper:
         self.graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor] | None = None
         self.weights = list(net.state_dict().values())
         self.state = self.weights + [t for optimizer in self.optimizers for t in optimizer.state]
+        self.average = average
+        self.state += average.state if average else []
         on_gpu = self.device.type == "cuda"
         self.random = (
             torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
@@ -84,6 +88,8 @@ class Stepper:
                 nn.utils.clip_grad_norm_(self.parameters, self.config.clip, foreach=True)
             for optimizer in self.optimizers:
                 optimizer.step(self.scale, beta1)
+            if self.average:
+                self.average.update()
             for parameter in self.parameters:
                 parameter.grad = None
             experts = (t for r in output.routings for t in (r.load.new_tensor([r.dropped]), r.load))
