@@ -144,8 +144,8 @@ def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
                     f"studies.{kind}.{name} measures bits per character, "
                     "which a word tokenizer does not give; use characters or BPE"
                 )
-            # A pretrained model's shape is not known until it is fetched.
-            if hasattr(settings, "needs") and name not in params.names("pretrained"):
+            unknown = params.names("pretrained") + params.names("fine_tuned")  # in shape, as yet
+            if hasattr(settings, "needs") and name not in unknown:
                 is_network = name in subjects["networks"]
                 net = network_config(params, name).net.model_dump() if is_network else {}
                 if lacking := settings.needs(net):
