@@ -22,11 +22,10 @@ claims:
     corpus: ptb
   - name: fast's test perplexity
     metric: models.fast.word_perplexity_test
-    max: 210
+    max: 120
     source: Finding
     corpus: ptb
-  - name: best's test perplexity
-    metric: models.best.word_perplexity_test
-    max: 140
+  - name: best beats the 5-gram
+    ascending: [models.best.word_perplexity_test, models.kn5-word.word_perplexity_test]
     source: Finding
     corpus: ptb
