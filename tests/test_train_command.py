@@ -7,7 +7,7 @@ import pytest
 import tiny
 
 from lmlab import api
-from lmlab.commands.recipes import parse_changes
+from lmlab.commands.recipes import parse_changes, repeating
 from lmlab.core.errors import LabError
 from lmlab.training import step
 
@@ -70,6 +70,14 @@ def test_counts_of_the_same_text_are_not_counted_twice():
     assert FIRST[1000:1200] in text and text.endswith(SECOND[:18_000])
 
 
+@pytest.mark.parametrize(("kind", "primer"), [("char", "\n"), ("bpe1024", "\0")])
+def test_a_model_of_one_text_goes_on_to_documents(kind, primer):
+    train(FIRST, "parent", recipe="modern", train={"steps": 2}, **SMALL | {"tokenizer": kind})
+    documents = "<|endoftext|>".join(FIRST[at : at + 500] for at in range(0, 18_000, 500))
+    child = train(documents, "child", init_from="parent")
+    assert child.decode([child.raw.primer]) == primer
+
+
 def test_a_run_that_only_does_harm_gives_back_the_parent(parent):
     harmful = {"steps": 8, "optimizer": {"rate": 30.0, "head_rate": 30.0}}
     child = train(FIRST, "child", init_from=parent, train=harmful)
@@ -101,7 +109,8 @@ def test_minutes_become_steps_that_repeat_the_run(monkeypatch):
     options = SMALL | {"recipe": "modern", "train": {"evaluated_tokens": 64}}
     timed = train(FIRST, "timed", minutes=1, **options)
     assert 57 <= now[0] <= 60
-    train(FIRST, "again", **options | {"train": timed.config["params"]["train"]})
+    flags = repeating(timed.config["params"]["train"]).split()[1::2]
+    train(FIRST, "again", **parse_changes(flags, **options))
     assert files("again") == files("timed")
     with pytest.raises(LabError, match="too short"):
         train(FIRST, "hurried", minutes=0.02, **options)
