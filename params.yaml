@@ -164,7 +164,8 @@ networks:
 mixtures:
   window-kn: {members: [window, kn6-held]}
 
-# Of `steps` and `passes` (epochs), the smaller budget holds. `taper` adds epochs on a short text.
+# Of `steps` and `passes` (epochs), the smaller budget holds. `taper` adds epochs on a short text,
+# or takes them away if it is negative.
 recipes:
   reference:
     net:
@@ -339,7 +340,7 @@ recipes:
       family: transformer
       layers: 4
       width: 128
-      context: 16384
+      context: 65536
       mixers: [none, sliding, none, sliding]
       positions: rope
       bias: false
@@ -347,25 +348,26 @@ recipes:
       embedding_std: 0.3
       conv: 3
       input_dropout: 0.1
-      edge_dropout: 0.28
+      edge_dropout: 0.22
       counts: {order: 5, windows: [512, 8192], max_tokens: 8000000}
       attention: {heads: 4, window: 64, qk_norm: true}
       mlp: {activation: relu2, ratio: 3}
     train:
-      steps: 1800
-      passes: 16.8
-      taper: 0.08
-      batch: 8
+      steps: 3800
+      passes: 18
+      taper: 0
+      batch: 4
       length: 512
-      own_loss: 0.5
+      own_loss: 0.4
+      average: 0.08
       optimizer:
         kind: muon
         rate: 0.02
         matrix_rate: 0.02
         head_rate: 0.006
         betas: [0.8, 0.95]
-        weight_decay: 0.4
-      schedule: {kind: wsd, warmup: 0.01, decay: 0.9}
+        weight_decay: 0.2
+      schedule: {kind: wsd, warmup: 0.01, decay: 0.9, floor: 0.25}
       evaluations: 2
   # On so little text that many epochs are cheap.
   many-epochs:

@@ -22,17 +22,18 @@ class NoSuchPosition(LabError):
 
 
 @contextmanager
-def _threads_for(work: int) -> Iterator[None]:
-    """Use one thread where others would take longer to wake than they save."""
-    threads = torch.get_num_threads()
-    if threads == 1 or work >= 1 << 21:
-        yield
-        return
-    torch.set_num_threads(1)
+def _quick_start(tokens: int, numbers_per_token: int) -> Iterator[None]:
+    """Do without oneDNN, and without threads, where they take longer to start than they save."""
+    enabled, threads = torch.backends.mkldnn.enabled, torch.get_num_threads()
+    torch.backends.mkldnn.enabled = enabled and tokens >= 64
+    if alone := threads > 1 and tokens * numbers_per_token < 1 << 21:
+        torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        torch.backends.mkldnn.enabled = enabled
+        if alone:
+            torch.set_num_threads(threads)
 
 
 class NetworkModel:
@@ -69,6 +70,6 @@ class NetworkModel:
     def predict(
         self, tokens: Tokens, state: Cache | None = None, last: int | None = None
     ) -> Floats:
-        with torch.inference_mode(), _threads_for(tokens.size * self.numbers_per_token):
+        with torch.inference_mode(), _quick_start(tokens.size, self.numbers_per_token):
             inputs = torch.from_numpy(tokens.astype(np.int64)).to(self.device)
             return self.net(inputs, state, last).log_probs.cpu().numpy()

@@ -30,7 +30,7 @@ class TrainConfig(Config):
         None  # with `passes` too, the smaller budget holds
     )
     passes: PositiveFloat | None = None
-    taper: Share = 0.0  # passes are multiplied by (a million / tokens) to this power
+    taper: float = Field(default=0.0, gt=-1, lt=1)  # passes go with (a million / tokens) ** taper
     batch: int = Field(ge=1, le=MOST_BATCH)  # windows a step, over all processes
     length: Context | None = None  # of those windows, if shorter than the context
     windows: Literal["random", "shuffled"] = "shuffled"

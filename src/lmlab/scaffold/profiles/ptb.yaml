@@ -13,14 +13,21 @@ corpus:
 
 tokenizers!:
   word: {kind: word}
-  bpe4096: {kind: bpe, vocab_size: 4096}
 
 ngrams!:
   kn5-word: {tokenizer: word, smoothing: modified-kneser-ney, order: 5}
 
 networks!:
-  fast: {recipe: fast, tokenizer: bpe4096, seeds: 3}
-  best: {recipe: best, tokenizer: bpe4096}
+  fast:
+    recipe: fast
+    tokenizer: word
+    seeds: 3
+    net: {counts: {unigram_windows: [512, 8192]}}
+  best:
+    recipe: best
+    tokenizer: word
+    net: {input_dropout: 0.05, edge_dropout: 0.15, counts: {unigram_windows: [512, 8192]}}
+    train: {steps: 2400, threads: 2, evaluations: 0, optimizer: {weight_decay: 0.15}}
 
 mixtures!: null
 studies!: null
