@@ -60,7 +60,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if x.numel() < 1 << 15 or not (_HAS_MKL and x.is_cpu) or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
     image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-    product = F.conv2d(image, weight[:, :, None, None], bias)
+    # Dilating a 1x1 kernel changes nothing, but without it a single thread stays with MKL.
+    product = F.conv2d(image, weight[:, :, None, None], bias, dilation=2)
     return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
