@@ -25,7 +25,7 @@ class NoSuchPosition(LabError):
 def _quick_start(tokens: int, numbers_per_token: int) -> Iterator[None]:
     """Do without oneDNN, and without threads, where they take longer to start than they save."""
     enabled, threads = torch.backends.mkldnn.enabled, torch.get_num_threads()
-    torch.backends.mkldnn.enabled = enabled and tokens >= 64
+    torch.backends.mkldnn.enabled = enabled and tokens >= 64  # type: ignore[assignment]
     if alone := threads > 1 and tokens * numbers_per_token < 1 << 21:
         torch.set_num_threads(1)
     try:
