@@ -348,14 +348,14 @@ recipes:
       embedding_std: 0.3
       conv: 3
       input_dropout: 0.1
-      edge_dropout: 0.22
+      edge_dropout: 0.25
       counts: {order: 5, windows: [512, 8192], max_tokens: 8000000}
       attention: {heads: 4, window: 64, qk_norm: true}
       mlp: {activation: relu2, ratio: 3}
     train:
       steps: 3800
-      passes: 18
-      taper: 0
+      passes: 17
+      taper: -0.22
       batch: 4
       length: 512
       own_loss: 0.4
@@ -366,7 +366,7 @@ recipes:
         matrix_rate: 0.02
         head_rate: 0.006
         betas: [0.8, 0.95]
-        weight_decay: 0.2
+        weight_decay: 0.3
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9, floor: 0.25}
       evaluations: 2
   # On so little text that many epochs are cheap.
