@@ -128,6 +128,8 @@ def test_minutes_become_steps_that_repeat_the_run(monkeypatch):
         ({"init_from": "nowhere"}, "nowhere is neither"),
         ({"init_from": "counts"}, "counts is not a network"),
         ({"init_from": "net", "net": {"width": 8}}, "net.width comes from the parent"),
+        ({"init_from": "net", "train": 3}, "train: Input should be"),
+        ({"init_from": "net", "recipe": "kn6"}, "recipe must be one of"),
         ({"init_from": "net"}, "the tokenizer lacks"),
         ({"train": {"processes": 2, "batch": 2}}, "need a lab"),
     ],

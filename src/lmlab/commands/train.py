@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import PositiveFloat
+from pydantic import Field
 
 from lmlab.commands import recipes
 from lmlab.commands.model import File
@@ -23,6 +23,7 @@ from lmlab.process.threads import spin_briefly
 from lmlab.scaffold.create import shipped_params
 from lmlab.scaffold.texts import find_texts
 
+Minutes = Annotated[float, Field(gt=0, le=7 * 24 * 60)]
 MINUTES_FOR_BEST = 0.5  # `fast` has no dropout, so it gains nothing from this much time
 
 
@@ -77,7 +78,7 @@ def train(
     began = time.monotonic()
     spin_briefly()
     _refuse_unusable(Path(out).resolve())
-    deadline = None if minutes is None else began + 60 * parse(PositiveFloat, minutes, "minutes")
+    deadline = None if minutes is None else began + 60 * parse(Minutes, minutes, "minutes")
     paths = [Path(text)] if isinstance(text, str | Path) else [Path(each) for each in text]
     corpus = parse(Json, changes.pop("corpus", {}), "corpus")
     settings, own = recipes.changed_params(Path(params or shipped_params()), changes)

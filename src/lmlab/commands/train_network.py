@@ -11,7 +11,7 @@ from lmlab.commands.model import File, Model
 from lmlab.commands.trained import Job, Trained
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.params import merge
+from lmlab.core.params import merge, parse
 from lmlab.core.stored import Stored
 from lmlab.scoring.tables import Score
 from lmlab.tokenizers.tokens import Dataset
@@ -57,10 +57,12 @@ def fine_tune(job: Job, source: File, recipe: str | None, own: Json) -> Trained:
     """A recipe gives the training alone, since the network is the parent's."""
     parent, folder = catalogue.read_model(source)
     require_network(parent, str(source))
+    if recipe and recipe not in (known := job.params.names("recipes")):
+        raise LabError(f"to fine-tune, recipe must be one of {', '.join(known)} (got {recipe})")
     train = job.params.get(f"recipes.{recipe}.train", Json) if recipe else {}
     if "train" not in parent.config["params"]:  # a pretrained model is large enough to use them
         train = {"threads": min(psutil.cpu_count(logical=False) or 1, MOST_THREADS)} | train
     name = str(source) if str(source).startswith("hf:") else folder.resolve().name
-    own = merge(merge({"train": train}, own), {"train": {"init_from": name}})
-    entry = tuned_entry(parent.config["params"], own, "fine_tuned")
+    train = merge(train, parse(Json, own.get("train", {}), "train")) | {"init_from": name}
+    entry = tuned_entry(parent.config["params"], own | {"train": train}, "fine_tuned")
     return _run(job, entry, tuning_data(parent, job.splits), parent)
