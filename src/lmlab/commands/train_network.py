@@ -26,10 +26,8 @@ def _run(job: Job, entry: Entry, data: Dataset, parent: Stored | None = None) ->
     train = entry.candidates[0].train
     if train.processes * train.machines > 1:
         raise LabError("train.processes and train.machines need a lab; see `lmlab init`")
-    job = replace(
-        job,
-        runtime=job.runtime.model_copy(update={"threads": train.threads or job.runtime.threads}),
-    )
+    if train.threads:  # for the scoring too
+        job = replace(job, runtime=job.runtime.model_copy(update={"threads": train.threads}))
 
     def timed_score(stored: Stored) -> tuple[Score, float]:
         began = time.monotonic()
@@ -37,10 +35,12 @@ def _run(job: Job, entry: Entry, data: Dataset, parent: Stored | None = None) ->
         return score, time.monotonic() - began
 
     before, seconds = timed_score(parent) if parent else (None, 0.0)
+
+    def scoring_seconds(model: Stored) -> float:
+        return seconds if parent else timed_score(model)[1]
+
     if job.deadline:
-        entry = for_time(
-            entry, data, job.runtime, parent, job.deadline, lambda m: seconds or timed_score(m)[1]
-        )
+        entry = for_time(entry, data, job.runtime, parent, job.deadline, scoring_seconds)
     name = job.out.resolve().name
     seeds = list(fit_seeds(name, entry, data, job.runtime, parent=parent, resumable=False))
     trained = job.finish([fitted.model for fitted in seeds], seeds[0].record)
