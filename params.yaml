@@ -67,25 +67,25 @@ networks:
     recipe: fast
     tokenizer: bpe1024
     seeds: 3
-    search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
+    search: {train: {optimizer: {rate: [0.015, 0.04, 0.1]}}}
     net: {counts: null}
   no-windows:
     recipe: fast
     tokenizer: bpe1024
     seeds: 3
-    search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
+    search: {train: {optimizer: {rate: [0.015, 0.04, 0.1]}}}
     net: {counts: {windows: []}}
   no-conv:
     recipe: fast
     tokenizer: bpe1024
     seeds: 3
-    search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
+    search: {train: {optimizer: {rate: [0.015, 0.04, 0.1]}}}
     net: {conv: 0}
   copying:
     recipe: fast
     tokenizer: bpe1024
     seeds: 3
-    search: {train: {optimizer: {rate: [0.01, 0.02, 0.04, 0.08]}}}
+    search: {train: {optimizer: {rate: [0.015, 0.04, 0.1]}}}
     net: {counts: null, bigrams: 32768, copying: {lengths: [1, 2, 3, 6]}}
     train: {batch: 1, length: 1024}
 
@@ -198,7 +198,7 @@ recipes:
       attention: {heads: 2, qk_norm: true}
       mlp: {activation: relu2, ratio: 4}
     train:
-      steps: 600
+      steps: 400
       passes: 1.7
       taper: 0.4
       batch: 16
@@ -247,7 +247,7 @@ recipes:
       attention: {heads: 2, qk_norm: true}
       mlp: {activation: relu2, ratio: 4}
     train:
-      steps: 600
+      steps: 400
       passes: 1.7
       taper: 0.4
       batch: 16
@@ -281,7 +281,7 @@ recipes:
     search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
     net: {context: 64, init: zero, embedding_std: 1.0}
     train:
-      steps: 600
+      steps: 400
       passes: 1.7
       taper: 0.4
       batch: 16
@@ -301,7 +301,7 @@ recipes:
       attention: {heads: 2}
       mlp: {ratio: 16}
     train:
-      steps: 800
+      steps: 500
       passes: 2
       taper: 0.4
       batch: 32
@@ -389,7 +389,7 @@ recipes:
       mlp: {activation: relu2, ratio: 3}
     train:
       max_tokens: 20000
-      passes: 22
+      passes: 16
       batch: 1
       length: 2048
       optimizer: {kind: muon, rate: 0.02, head_rate: 0.006, betas: [0.8, 0.95], weight_decay: 0.4}
