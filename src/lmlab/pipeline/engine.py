@@ -66,6 +66,8 @@ def writing() -> Iterator["Pipeline"]:
     """The pipeline under DVC's lock, once what an interrupted run left is put right."""
     with _repo() as repo, repo.lock, repo.scm_context(quiet=True):
         repair(Path(repo.tmp_dir), Path(repo.stage_cache.cache_dir))
+        if LOCK.exists() and not LOCK.read_bytes().endswith(b"\n"):  # though it may still parse
+            LockFile([]).mend()
         try:
             pipeline = Pipeline(repo)
         except (YAMLSyntaxError, YAMLValidationError) as error:
