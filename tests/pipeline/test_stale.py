@@ -106,6 +106,15 @@ def test_a_run_deletes_no_file_that_was_added_to_an_output(counted):
     assert notes.exists()
 
 
+def test_a_dep_that_is_added_is_locked_as_dvc_would_lock_it(counted):
+    stages = counted / "dvc.yaml"
+    stages.write_text(stages.read_text().replace("stages/pins.py", "stages/pins.py, LICENSE"))
+    labs.run(counted, "lmlab repro pins")
+    ours = (counted / "dvc.lock").read_bytes()
+    labs.run(counted, "git checkout dvc.lock && dvc repro pins")
+    assert b"LICENSE" in ours and ours == (counted / "dvc.lock").read_bytes()
+
+
 def test_a_frozen_stage_keeps_its_output(counted):
     labs.set_params(counted, split={"train_share": 0.8})
     output = labs.run(counted, "dvc freeze split && lmlab repro && lmlab status")

@@ -159,6 +159,7 @@ class Pipeline:
             return None, None
         if isinstance(dep, ParamsDependency):
             return dep.meta, HashInfo(dep.PARAM_PARAMS, self._values(dep))
+        dep.update_legacy_hash_name(force=True)  # DVC takes a dep new to its lock for DVC 2's
         if dep.fs_path not in self._hashed:
             self._hashed[dep.fs_path] = dep._get_hash_meta()
         return self._hashed[dep.fs_path]
