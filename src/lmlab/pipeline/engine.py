@@ -66,6 +66,8 @@ def writing() -> Iterator["Pipeline"]:
     """The pipeline under DVC's lock, once what an interrupted run left is put right."""
     with _repo() as repo, repo.lock, repo.scm_context(quiet=True):
         repair(Path(repo.tmp_dir), Path(repo.stage_cache.cache_dir))
+        if LOCK.exists() and not LOCK.read_bytes().endswith(b"\n"):  # though it may still parse
+            LockFile([]).mend()
         try:
             pipeline = Pipeline(repo)
         except (YAMLSyntaxError, YAMLValidationError) as error:
@@ -157,6 +159,7 @@ class Pipeline:
             return None, None
         if isinstance(dep, ParamsDependency):
             return dep.meta, HashInfo(dep.PARAM_PARAMS, self._values(dep))
+        dep.update_legacy_hash_name(force=True)  # DVC takes a dep new to its lock for DVC 2's
         if dep.fs_path not in self._hashed:
             self._hashed[dep.fs_path] = dep._get_hash_meta()
         return self._hashed[dep.fs_path]
