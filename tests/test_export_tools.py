@@ -94,6 +94,12 @@ def test_the_markers_change_no_text(kind):
     assert tokenizer.decode(tokens[1:]) == text
 
 
+@pytest.mark.parametrize("kind", ["gpt2-char", "llama-bpe", "llama-documents"])
+def test_a_standard_export_reads_back(kind):
+    ours, _ = exported(KINDS[kind])
+    assert api.load("out").score_text(TEXT[:500]) == ours.score_text(TEXT[:500])
+
+
 def test_an_adapted_model_can_be_saved_again_and_reads_past_its_context():
     ours, theirs = exported(KINDS["adapter-bpe"])
     theirs.save_pretrained("again")

@@ -84,6 +84,13 @@ def _converted(theirs: Arrays, net: TransformerConfig, empty: Network) -> Arrays
     return ours
 
 
+def _keep_ordinary(tokenizer: Json, primer: int) -> None:
+    """Our exports list a newline as an added token to make it BOS, but it is still a newline."""
+    if primer in tokenizer["model"]["vocab"].values():
+        added = tokenizer["added_tokens"]
+        tokenizer["added_tokens"] = [t for t in added if t["special"] or t["id"] != primer]
+
+
 def read_pretrained(model: str | Path) -> Stored:
     """`hf:OWNER/NAME`, `hf:OWNER/NAME@REVISION` or a folder that `save_pretrained` wrote."""
     checkpoint, net = read_shape(model)
@@ -98,6 +105,7 @@ def read_pretrained(model: str | Path) -> Stored:
         empty = Network(net, checkpoint.vocab_size)
     with _naming(model):
         tokenizer = lossless(_json(folder / hub.TOKENIZER), checkpoint.vocab_size, checkpoint.eos)
+        _keep_ordinary(tokenizer, primer)
         arrays = _converted(_read_weights(folder, net), net, empty)
     config = {
         "kind": "network",
