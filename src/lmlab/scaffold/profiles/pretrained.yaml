@@ -1,7 +1,7 @@
 # GPT-2 and SmolLM beside two of our own. Laid over params.yaml; a key that ends in ! replaces its
 # mapping. It needs the `pretrained` extra, and downloads 1.4 GB.
 
-# Scoring costs these models a thousand times what it costs ours, so the validation text is short.
+# Scoring costs these models far more than it costs ours, so the validation text is short.
 split: {max_valid: 45000}
 
 tokenizers!:
@@ -60,8 +60,8 @@ comparisons!:
   pretrained:
     title: Pretrained models
     about: >-
-      GPT-2 and SmolLM have never been trained on this corpus as such, but have read billions of
-      tokens of other text. The other two know the training part and nothing else.
+      GPT-2 and SmolLM have read billions of tokens of other text. The other two know the training
+      part and nothing else.
     sides: [fast, kn6, gpt2, smollm]
     analyses: []
   fine-tuning:
