@@ -54,7 +54,7 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
         read_json(Path("reports/results.json")),
         MarkdownIt("js-default", {"html": True}).render(report),
     )
-    assert "Exact duplicates dropped: 1" in report and "<script>" not in page
+    assert "Copies dropped: 1" in report and "<script>" not in page
     assert {Path("reports", name) for name in re.findall('<img src="(.*?)"', page)} == set(
         Path("reports/figures").iterdir()
     )
@@ -68,7 +68,7 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
         valid = Path("data/splits/valid.txt").read_text("utf-8")
         seeds = [api.load(seed).score_text(valid).bpc for seed in seed_folders(MODELS / name)]
         assert metrics["bpc"] == pytest.approx(sum(seeds) / len(seeds))
-        assert api.load(name).decode([results["models"][name]["primer"]]) == "\0"
+        assert api.load(MODELS / name).decode([results["models"][name]["primer"]]) == "\0"
     assert {verdict.outcome for verdict in api.check()} == {"holds", "not applicable"}
     labs.run(Path.cwd(), "dvc commit --force --quiet")  # the stages ran without DVC
     assert len(api.check(partial=True)) < len(api.check())
