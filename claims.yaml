@@ -199,6 +199,24 @@ claims:
     max: 1.83
     source: This project's target
     corpus: shakespeare
+  - name: dense, mean of three seeds
+    metric: models.dense.bpc
+    value: 2.63
+    tolerance: 0.06
+    source: Finding
+    corpus: shakespeare
+  - name: moe, mean of three seeds
+    metric: models.moe.bpc
+    value: 2.55
+    tolerance: 0.04
+    source: Finding
+    corpus: shakespeare
+  - name: lstm, mean of three seeds
+    metric: models.lstm.bpc
+    value: 2.5
+    tolerance: 0.04
+    source: Finding
+    corpus: shakespeare
   - name: The unigram
     metric: models.unigram.bpc
     value: 4.829
@@ -331,6 +349,11 @@ claims:
     corpus: shakespeare
 
   # Other architectures
+  - name: Latent attention is level with dense
+    metric: comparisons.attention.against.mla.verdict
+    value: within noise
+    source: Finding
+    corpus: shakespeare
   - name: One softmax keeps to the rank bound
     metric: studies.rank.narrow.rank
     max: 25

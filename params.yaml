@@ -96,13 +96,16 @@ networks:
   dense: {recipe: study, tokenizer: char, train: {seed: 0}}
   moe: {recipe: study, tokenizer: char, net: {moe: {experts: 8, top_k: 2}}, train: {seed: 0}}
   unbalanced: {recipe: study, tokenizer: char, net: {moe: {balance_loss: 0}}}
-  bias-balanced: {recipe: study, tokenizer: char, net: {moe: {balance_loss: 0, bias_step: 0.002}}}
+  bias-balanced: {recipe: study, tokenizer: char, net: {moe: {balance_loss: 0, bias_step: 0.01}}}
   shared-expert: {recipe: study, tokenizer: char, net: {moe: {shared: 1}}}
   capacity: {recipe: study, tokenizer: char, net: {moe: {capacity: 1.0}}}
 
   learned: {recipe: study, tokenizer: char, net: {positions: learned}}
   sinusoidal: {recipe: study, tokenizer: char, net: {positions: sinusoidal}}
-  alibi: {recipe: study, tokenizer: char, net: {positions: alibi}}
+  alibi:
+    recipe: study
+    tokenizer: char
+    net: {positions: alibi, attention: {heads: 8, qk_norm: false}}
 
   gqa: {recipe: study, tokenizer: char, net: {attention: {kv_heads: 1}}}
   # With the cache of `gqa`. Half of each head turns; this base leaves it the fast pairs of `dense`.
@@ -541,7 +544,10 @@ comparisons:
     leaderboard: false
   positions:
     title: Positions
-    about: Each way of marking positions, at the trained length. The baseline uses RoPE.
+    about: >-
+      Each way of marking positions, at the trained length. The baseline uses RoPE. ALiBi has eight
+      small heads without QK-norm, since with two heads no slope is steep enough to pick out the
+      previous token.
     sides: [dense, learned, sinusoidal, alibi]
     analyses: []
   attention:
