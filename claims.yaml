@@ -196,8 +196,8 @@ claims:
     corpus: shakespeare
   - name: best
     metric: models.best.bpc
-    max: 1.83
-    source: This project's target
+    max: 1.75
+    source: Finding
     corpus: shakespeare
   - name: dense, mean of three seeds
     metric: models.dense.bpc
