@@ -51,23 +51,21 @@ def log_axis(axis: Any, ticks: Iterable[float] | None = None) -> None:
 
 
 class Canvas:
-    """Makes figures in one folder. A model keeps its look in all of them."""
+    """Makes figures in one folder. A model keeps its look where it can."""
 
     def __init__(self, folder: Path, formats: Iterable[str] = ("png",)) -> None:
         self.folder, self.formats = folder, list(formats)
         self.looks: dict[str, int] = {}
 
     def models(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
-        """Looks for models that are drawn together; new ones avoid the colours of the rest."""
-        names = list(names)
+        """Looks for models that are drawn together. Each keeps its own, unless colours clash."""
+        chosen: dict[str, int] = {}
         for name in names:
-            taken = {self.looks[n] % len(COLOURS) for n in names if n in self.looks}
-            free = (i for i in count() if i not in self.looks.values())
-            distinct = (
-                i for i in free if i % len(COLOURS) not in taken or len(taken) == len(COLOURS)
-            )
-            self.looks.setdefault(name, next(distinct))
-        return {name: look(self.looks[name]) for name in names}
+            taken = {index % len(COLOURS) for index in chosen.values()}
+            usual = self.looks.setdefault(name, len(self.looks))
+            free = (index for index in count(usual) if index % len(COLOURS) not in taken)
+            chosen[name] = next(free) if len(taken) < len(COLOURS) else usual
+        return {name: look(index) for name, index in chosen.items()}
 
     @contextmanager
     def figure(self, name: str, panels: int = 1, height: float = 3.4) -> Iterator[list[Any]]:
