@@ -16,6 +16,7 @@ from lmlab.core.files import read_json
 from lmlab.core.folders import MODELS, seed_folders
 from lmlab.core.params import Params
 from lmlab.pipeline.engine import reading
+from lmlab.process.record import Record
 from lmlab.reporting import markdown
 
 AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp; {{ d }} ${e}\n"
@@ -28,7 +29,8 @@ def run_every_stage(monkeypatch, lab):
         names = [name for name in pipeline.names if name != "validate"]
         commands = [pipeline.commands(name)[0].split()[2:] for name in names]
     for script, *arguments in commands:
-        import_module(script).main(Params(), *arguments)
+        if record := import_module(script).main(Params(), *arguments):
+            Record({}, {}, {}).write(record)
     return Path("reports/README.md").read_text("utf-8")
 
 
