@@ -98,12 +98,14 @@ def _plot(points):
     canvas = Canvas(Path("build"))
     with canvas.figure("loss-against-seconds") as (axes,):
         for name, style in canvas.models(points).items():
-            point, side = points[name][::-1], -15 if name in SEEDS else 7
+            point, side = points[name][::-1], "right" if name in SEEDS else "left"
+            shift = -8 if name in SEEDS else 8
             axes.plot(*point, markersize=8, **style)
-            axes.annotate(name, point, (0, side), textcoords="offset points", ha="center")
+            axes.annotate(name, point, (shift, -3), textcoords="offset points", ha=side)
         axes.axhline(NANOGPT, color=GREY, ls=":", label="nanoGPT on a GPU")
         log_axis(axes.xaxis)
         axes.set(xlabel="seconds of training or compressing", ylabel=BPC)
-        axes.margins(0.15)
+        axes.margins(x=0.1, y=0.15)
+        axes.set_xlim(right=30 * max(seconds for _, seconds in points.values()))
         axes.legend(loc="lower left")
     print("  The plot is build/loss-against-seconds.png")

@@ -22,8 +22,13 @@ claims:
     corpus: ptb
   - name: fast's test perplexity
     metric: models.fast.word_perplexity_test
-    max: 120
+    max: 105
     source: Finding
+    corpus: ptb
+  - name: best, with its cache, passes the large LSTM
+    metric: models.best.word_perplexity_test
+    max: 78.4
+    source: Zaremba et al. (2014)
     corpus: ptb
   - name: best beats the 5-gram
     ascending: [models.best.word_perplexity_test, models.kn5-word.word_perplexity_test]
