@@ -16,7 +16,7 @@ from lmlab.process.orphans import LAUNCHER
 LOGS = Path(".dvc/tmp/logs")
 
 
-class Job:
+class RunningStage:
     """Its output goes to a log, unless it is `alone` and so can have the terminal."""
 
     def __init__(self, stage: str, command: str, options: Json, alone: bool) -> None:

@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 from lmlab.core.errors import LabError
 from lmlab.core.params import Params, Runtime, lookup
 from lmlab.pipeline.engine import Pipeline, writing
-from lmlab.pipeline.jobs import Job
+from lmlab.pipeline.jobs import RunningStage
 from lmlab.pipeline.records import made_from_others, must_run
 
 MOST_JOBS = 8  # by default; each may take a gigabyte
@@ -46,7 +46,7 @@ class Schedule:
         first = {"validate"} & set(names)  # so that a typo costs seconds
         self.order = TopologicalSorter({n: pipeline.needs(n) | (first - {n}) for n in names})
         self.waiting: list[str] = []
-        self.running: list[Job] = []
+        self.running: list[RunningStage] = []
         self.done = self.worked = 0
 
     def run(self) -> None:
@@ -87,7 +87,7 @@ class Schedule:
             else:
                 print(f"{'':9} started  {name}", flush=True)
                 alone = self.width[name] == self.room
-                self.running.append(Job(name, *self.pipeline.commands(name), alone))
+                self.running.append(RunningStage(name, *self.pipeline.commands(name), alone))
 
     def _restore(self, name: str) -> bool:
         if not self.pipeline.restore(name):
@@ -105,7 +105,7 @@ class Schedule:
             self.running.remove(job)
             self._finish(job)
 
-    def _finish(self, job: Job) -> None:
+    def _finish(self, job: RunningStage) -> None:
         name, lines = job.stage, job.last_lines()
         if job.process.returncode:
             where = f"; its log is {job.log}" if lines else ""
