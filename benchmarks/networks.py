@@ -39,8 +39,13 @@ MIXTRAL = LLAMA | {"moe": {"experts": 8, "top_k": 2}}
 ROWS = {32: (5, 6), 320: (3, 1)}  # windows in a batch: rounds, and calls in each
 
 
-def _config(net):
-    train = {"steps": 1, "batch": 1, "clip": 1.0, "optimizer": {"rate": 2e-4, "weight_decay": 0.1}}
+def _config(net, rows=1):
+    train = {
+        "steps": 1,
+        "batch": rows,
+        "clip": 1.0,
+        "optimizer": {"rate": 2e-4, "weight_decay": 0.1},
+    }
     return parse(NetworkConfig, {"tokenizer": "char", "net": net, "train": train}, "")
 
 
@@ -49,8 +54,8 @@ def _batches(rows):
         yield torch.randint(VOCAB, (rows, CONTEXT + 1))
 
 
-def _stepper(net):
-    config = _config(net)
+def _stepper(net, rows):
+    config = _config(net, rows)
     return Stepper(
         Network(config.net, VOCAB), config.train, training_dtype(RUNTIME, prepare(RUNTIME))
     )
@@ -62,7 +67,7 @@ def _gigaflops(net, rows):
 
 
 def _our_step(net, rows):
-    stepper, batches = _stepper(net), _batches(rows)
+    stepper, batches = _stepper(net, rows), _batches(rows)
     return lambda: stepper(next(batches), 1.0)
 
 
@@ -105,7 +110,7 @@ def step():
 
 def moe():
     def ours(net, rows):
-        stepper, batches = _stepper(net), _batches(rows)
+        stepper, batches = _stepper(net, rows), _batches(rows)
 
         def work():
             batch = next(batches)

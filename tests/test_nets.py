@@ -5,7 +5,7 @@ import pytest
 import tiny
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from lmlab import api
@@ -21,6 +21,8 @@ from lmlab.nets.transformer.recurrence import scan
 from lmlab.scoring.windows import cache_bytes
 
 
+@example(150, 0, None, False, True)  # in several blocks
+@example(150, 7, 90, True, True)
 @given(
     st.integers(1, 20),
     st.integers(0, 9),
@@ -33,7 +35,7 @@ def test_attention_against_a_loop(queries, past, window, alibi, bf16):
     q, (k, v) = torch.randn(2, 2, queries, 4), torch.randn(2, 2, 2, queries + past, 4)
     slopes, expected = torch.tensor([0.5, 0.25]) * alibi, []
     for i in range(past, past + queries):
-        seen = torch.arange(max(i + 1 - (window or 99), 0), i + 1)
+        seen = torch.arange(max(i + 1 - (window or 999), 0), i + 1)
         scores = q[:, :, [i - past]] @ k[:, :, seen].mT / 2 - slopes[:, None, None] * (i - seen)
         expected.append(scores.softmax(-1) @ v[:, :, seen])
     inputs = (x.bfloat16() if bf16 else x for x in (q, k, v))

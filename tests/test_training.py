@@ -27,7 +27,9 @@ def weights(fitted):
     return b"".join(array.tobytes() for array in fitted.model.arrays.values())
 
 
-def test_steps_equal_torchs_adamw_on_one_cycle():
+@pytest.mark.parametrize("tokens_at_once", [4096, 72])  # whole, and in parts of 3 windows and 1
+def test_steps_equal_torchs_adamw_on_one_cycle(monkeypatch, tokens_at_once):
+    monkeypatch.setattr(step, "TOKENS_AT_ONCE", tokens_at_once)
     optimizer = {"rate": 0.01, "weight_decay": 0.1, "betas": [0.9, 0.95]}
     schedule = {"kind": "one-cycle", "warmup": 0.25}
     config = tiny.config(

@@ -57,6 +57,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     Torch sends fp32 products to MKL, which runs at half speed on AMD processors, and
     convolutions to oneDNN, which does not. A 1x1 convolution is the same product.
     """
+    if weight.dtype == torch.bfloat16:
+        return F.linear(x.to(weight.dtype), weight, bias)
     if x.numel() < 1 << 15 or not (_HAS_MKL and x.is_cpu) or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
     image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
@@ -74,7 +76,7 @@ def as_multiplied(x: Tensor) -> Tensor:
 def causal_attention(
     q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, dropout: float
 ) -> Tensor:
-    """`F.scaled_dot_product_attention`. With no `bias`, the queries are the last or all positions.
+    """`F.scaled_dot_product_attention` for the last positions: one or all, unless `bias` masks.
 
     On a CPU, torch's fused kernel is several times slower in bf16 than two plain products.
     """
@@ -84,8 +86,16 @@ def causal_attention(
         return F.scaled_dot_product_attention(q, k, v, bias, dropout, is_causal=causal)
     if bias is None:
         bias = q.new_full((queries, queries), -torch.inf).triu(1)
-    weights = (q * q.shape[-1] ** -0.5 @ k.mT).add_(bias).softmax(-1)
-    return F.dropout(weights, dropout) @ v
+    # A block of queries skips the keys that follow it, which saves up to half of the work.
+    size, blocks = min(max(queries // 4, 64), 256), []
+    keys = k.shape[2] - queries
+    for block, rows in zip(
+        (q * q.shape[-1] ** -0.5).split(size, 2), bias.split(size, -2), strict=True
+    ):
+        keys += block.shape[2]
+        weights = (block @ k[:, :, :keys].mT).add_(rows[..., :keys]).softmax(-1)
+        blocks.append(F.dropout(weights, dropout) @ v[:, :, :keys])
+    return torch.cat(blocks, 2) if queries > size else blocks[0]
 
 
 def padded_groups(groups: list[Tensor], tokens: int, filler: int) -> list[Tensor]:

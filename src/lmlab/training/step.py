@@ -12,6 +12,8 @@ from lmlab.training.averaging import MovingAverage
 from lmlab.training.optimizers import build_optimizers
 from lmlab.training.settings import TrainConfig
 
+TOKENS_AT_ONCE = 4096  # a larger batch is taken in parts, which stay in the CPU's cache
+
 
 class Stepper:
     """A network with its optimizers. Calling it on a batch takes a step."""
@@ -27,6 +29,7 @@ class Stepper:
         self.net, self.config, self.dtype, self.rehearsed = net, config, dtype, rehearsed
         self.parameters = list(net.parameters())
         self.device = self.parameters[0].device
+        self.routed = any(isinstance(module, Router) for module in net.modules())
         self.optimizers = build_optimizers(net, config.optimizer, dtype)
         self.model: nn.Module = net
         if dist.is_initialized():
@@ -72,8 +75,9 @@ class Stepper:
         graph.replay()
         return result.clone()
 
-    def _step(self, batch: Tensor, beta1: float | None = None) -> Tensor:
-        rehearsed = self.rehearsed and self.rehearsed.at(self.starts, batch.shape[1] - 1)
+    def _backward(self, batch: Tensor, starts: Tensor, share: float) -> Tensor:
+        """Add to the gradients, for windows that are this `share` of the batch."""
+        rehearsed = self.rehearsed and self.rehearsed.at(starts, batch.shape[1] - 1)
         with self.autocast():
             output = self.model(batch[:, :-1], targets=batch[:, 1:], rehearsed=rehearsed)
         objective = loss = -output.log_probs.mean()
@@ -82,7 +86,16 @@ class Stepper:
         objective = objective + sum(routing.penalty for routing in output.routings)
         if self.config.z_loss:
             objective = objective + self.config.z_loss * output.logits.logsumexp(-1).square().mean()
-        objective.backward()
+        (share * objective).backward()
+        experts = (t for r in output.routings for t in (r.load.new_tensor([r.dropped]), r.load))
+        return share * torch.cat([loss[None], *experts]).detach()
+
+    def _step(self, batch: Tensor, beta1: float | None = None) -> Tensor:
+        # Experts are balanced over the whole batch, and a GPU gains nothing from parts.
+        whole = self.routed or self.device.type == "cuda"
+        rows = len(batch) if whole else max(TOKENS_AT_ONCE // (batch.shape[1] - 1), 1)
+        parts = zip(batch.split(rows), self.starts.split(rows), strict=True)
+        reports = [self._backward(part, starts, len(part) / len(batch)) for part, starts in parts]
         with torch.no_grad():
             if self.config.clip:
                 nn.utils.clip_grad_norm_(self.parameters, self.config.clip, foreach=True)
@@ -92,13 +105,13 @@ class Stepper:
                 self.average.update()
             for parameter in self.parameters:
                 parameter.grad = None
-            experts = (t for r in output.routings for t in (r.load.new_tensor([r.dropped]), r.load))
-            return torch.cat([loss[None], *experts])
+        return torch.stack(reports).sum(0)
 
     def warm_up(self, batch: Tensor) -> None:
         """Get done with what differs on a first step, and leave the state as it was."""
-        routed = any(isinstance(module, Router) for module in self.net.modules())
-        varies = routed or self.config.schedule.kind == "one-cycle"  # in shapes or in constants
+        varies = (
+            self.routed or self.config.schedule.kind == "one-cycle"
+        )  # in shapes or in constants
         saved = self.save()
         if dist.is_initialized():
             self._step(batch)  # after which gradients are summed in their final order
