@@ -2,6 +2,7 @@
 
 import shutil
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,33 +23,43 @@ from lmlab.sampling.generation import generate
 GPT2, SMOLLM = "openai-community/gpt2", "HuggingFaceTB/SmolLM-135M"
 CHARACTERS = {GPT2: 5_500, SMOLLM: 8_000}  # a window and a few strides
 SAMPLED = 32
-PRECISIONS = {"transformers, fp32": torch.float32, "transformers, bf16": torch.bfloat16}
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
 def _corpus():
     return next(iter(texts().values()))
 
 
-def _ours(source):
+def _ours(source, precision="fp32"):
     name = source if Path(source).is_dir() else f"hf:{source}"
-    return Model(read_pretrained(name), RUNTIME, name)
+    model = Model(read_pretrained(name), RUNTIME, name)
+    if precision == "bf16":
+        model.raw.round_to_bf16()
+    return model
 
 
-def _theirs(source, dtype):
+def _theirs(source, precision):
     """At its best: with our allocator settings, fused attention and a fused GELU."""
     prepare(RUNTIME)
     config = transformers.AutoConfig.from_pretrained(source)
     config.activation_function = "gelu_pytorch_tanh"
+    dtype = PRECISIONS[precision]
     return transformers.AutoModelForCausalLM.from_pretrained(source, config=config, dtype=dtype)
 
 
-def _our_score(source, text):
-    return partial(_ours(source).score_text, text)
+def _sides(ours, theirs, *arguments):
+    makers = {"lmlab": ours, "transformers": theirs}
+    pairs = product(reversed(PRECISIONS), makers)
+    return {f"{name}, {p}": partial(makers[name], *arguments, p) for p, name in pairs}
 
 
-def _their_score(source, text, dtype):
+def _our_score(source, text, precision):
+    return partial(_ours(source, precision).score_text, text)
+
+
+def _their_score(source, text, precision):
     """The same windows as ours, with logits only where they are needed."""
-    model, tokenizer = _theirs(source, dtype), _ours(source).raw.tokenizer
+    model, tokenizer = _theirs(source, precision), _ours(source).raw.tokenizer
     window = model.config.max_position_embeddings
 
     @torch.inference_mode()
@@ -66,8 +77,7 @@ def _their_score(source, text, dtype):
 
 
 def _race_scores(title, source, text, rounds):
-    sides = {"lmlab": partial(_our_score, source, text)}
-    sides |= {name: partial(_their_score, source, text, d) for name, d in PRECISIONS.items()}
+    sides = _sides(_our_score, _their_score, source, text)
     show(title, race(sides, rounds), len(text), "characters/s")
 
 
@@ -86,17 +96,16 @@ def pretrained_megabyte():
 
 
 def pretrained_sampling():
-    def ours(source):
-        model, prompts = _ours(source).raw, np.zeros((1, 1), int)
+    def ours(source, precision):
+        model, prompts = _ours(source, precision).raw, np.zeros((1, 1), int)
         return lambda: list(generate(model, prompts, SAMPLED, Sampler()))
 
-    def theirs(source, dtype):
+    def theirs(source, precision):
         prompts = torch.zeros(1, 1, dtype=torch.long)
         options = {"min_new_tokens": SAMPLED, "max_new_tokens": SAMPLED, "pad_token_id": 1}
         options |= {"do_sample": True, "top_k": 0, "attention_mask": prompts + 1}
-        return partial(_theirs(source, dtype).generate, prompts, **options)
+        return partial(_theirs(source, precision).generate, prompts, **options)
 
     for source in CHARACTERS:
-        sides = {"lmlab": partial(ours, source)}
-        sides |= {name: partial(theirs, source, dtype) for name, dtype in PRECISIONS.items()}
+        sides = _sides(ours, theirs, source)
         show(f"Sampling {SAMPLED} tokens from {source}", race(sides, 3), SAMPLED, "tokens/s")

@@ -71,6 +71,17 @@ def test_the_cache_changes_no_token_even_past_the_context(model, sampler):
 
 
 @pytest.mark.parametrize("name", tiny.NETS)
+def test_in_bf16_a_network_stays_normalised_and_close(name):
+    model = tiny.model(STORED[name])
+    exact = model.predict(TOKENS)
+    model.round_to_bf16()
+    state = model.start()
+    rounded = np.concatenate([model.predict(part, state) for part in np.split(TOKENS, [5], 1)], 1)
+    close(np.exp(rounded).sum(-1), 1)
+    assert 0 < np.abs(rounded - exact).mean() < 0.02
+
+
+@pytest.mark.parametrize("name", tiny.NETS)
 def test_training_finds_nothing_in_random_text(name):
     """A leak would show as a loss below the entropy, in training or in scoring."""
     data = tiny.dataset(tiny.random_text(20_000), tiny.LETTERS, tiny.random_text(3000, seed=1))

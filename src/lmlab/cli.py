@@ -102,21 +102,25 @@ def status(clean: bool = False) -> None:
     sys.exit(bool(problems))
 
 
-def sample(model: str, extend: Any = None, prompt: str = "", **options: Any) -> None:
+def sample(
+    model: str, extend: Any = None, precision: str = "fp32", prompt: str = "", **options: Any
+) -> None:
     """Write text: the prompt, then what the model adds.
 
     example: lmlab sample fast --prompt "The " --max-tokens 200 --top-p 0.9"""
-    pieces = api.load(model, extend).stream(prompt, **options)
+    pieces = api.load(model, extend, precision).stream(prompt, **options)
     for piece in chain([prompt], pieces, ["\n"]):
         sys.stdout.buffer.write(piece.encode())
         sys.stdout.buffer.flush()
 
 
-def score(model: str, extend: Any = None, as_json: bool = False, **options: Any) -> None:
+def score(
+    model: str, extend: Any = None, precision: str = "fp32", as_json: bool = False, **options: Any
+) -> None:
     """Measure a model's loss on a text file.
 
     example: lmlab score fast README.md --html surprise.html"""
-    _show(api.load(model, extend).score(**options).to_json(), as_json)
+    _show(api.load(model, extend, precision).score(**options).to_json(), as_json)
 
 
 def compare(a: str, b: str, as_json: bool = False, **options: Any) -> None:
@@ -171,6 +175,9 @@ def parser() -> Parser:
             own.add_argument(
                 "--extend", type=extension, metavar="METHOD:FACTOR[:BETA]", help=extend
             )
+        if "precision" in shared:
+            precision = "of a network's matrix products (default fp32)"
+            own.add_argument("--precision", choices=["fp32", "bf16"], help=precision)
         if "encoding" in shared:
             own.add_argument("--encoding", help="of the text (default utf-8)")
             own.add_argument("--field", metavar="NAME", help="a table's column of text")
@@ -211,7 +218,7 @@ def parser() -> Parser:
     add = command(status)
     add("--clean", action="store_true", help="first delete what was left behind")
 
-    add = command(sample, "model")
+    add = command(sample, "model", "precision")
     add("--prompt", help="text to continue")
     add("--max-tokens", type=int, help="how many to add (default 500)")
     add("--temperature", type=float, help="0 is greedy (default 1)")
@@ -223,7 +230,7 @@ def parser() -> Parser:
     add("--seed", type=int, help="default 0")
     add("--no-cache", dest="cache", action="store_false", help="recompute the window each step")
 
-    add = command(score, "model", "encoding", "json")
+    add = command(score, "model", "precision", "encoding", "json")
     add("file", metavar="FILE")
     add("--tokens", metavar="OUT.parquet", help="write a row for each token")
     add("--html", metavar="OUT.html", help="write a page that shades tokens by surprise")

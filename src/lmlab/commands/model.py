@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -187,15 +187,28 @@ class Model:
             write_arpa(self.raw, path)
 
 
-def load(model: File, extend: Json | None = None) -> Model:
+def _round_to_bf16(model: Model) -> None:
+    from lmlab.inference.network import NetworkModel  # it imports torch
+
+    if not isinstance(model.raw, NetworkModel):
+        raise LabError(f"{model.name} is not a network, so it has no matrices to round to bf16")
+    model.raw.round_to_bf16()
+
+
+def load(model: File, extend: Json | None = None, precision: str = "fp32") -> Model:
     """A model of the lab in this folder, any model folder, or `hf:OWNER/NAME`.
 
     `extend` lengthens a RoPE model's context: `{"method": "yarn", "factor": 4}`.
+    A `precision` of bf16 makes a large network faster, and its results less exact.
     """
+    precision = parse(Literal["fp32", "bf16"], precision, "precision")
     spin_briefly()
     stored, folder = catalogue.read_model(model)
     try:
-        return Model(extended(stored, extend), catalogue.runtime(), folder.resolve().name)
+        loaded = Model(extended(stored, extend), catalogue.runtime(), folder.resolve().name)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         reason = " ".join(f"{error!r}".split())[:200]
         raise LabError(f"the files of {folder} do not make a model: {reason}") from error
+    if precision == "bf16":
+        _round_to_bf16(loaded)
+    return loaded

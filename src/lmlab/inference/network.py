@@ -13,6 +13,7 @@ from lmlab.core.stored import Stored
 from lmlab.nets.cache import Cache
 from lmlab.nets.device import prepare
 from lmlab.nets.families import AnyArchitecture
+from lmlab.nets.layers import Linear
 from lmlab.nets.limits import MOST_CONTEXT
 from lmlab.nets.network import Network, end_of_text
 
@@ -63,6 +64,13 @@ class NetworkModel:
         weights = sum(p.numel() for p in self.net.body.parameters())
         head = longer.hidden_size * len(tokenizer.pieces)
         self.numbers_per_token = weights + head + longer.cache_numbers()  # about how many it reads
+
+    def round_to_bf16(self) -> None:
+        """The matrices only: the residual stream, the norms and the softmax stay in fp32."""
+        self.net.head.centre(self.net.tokens.weight)
+        for module in self.net.modules():
+            if isinstance(module, Linear):
+                module.bfloat16()
 
     def start(self) -> Cache:
         return Cache()

@@ -18,6 +18,12 @@ class Head(nn.Module):
             self.facets = Linear(hidden, softmaxes * hidden, bias=False)
             self.prior = Linear(hidden, softmaxes, bias=False)
 
+    def centre(self, embeddings: Tensor) -> None:
+        """Shift all logits alike, to a mean of 0. Near -100, as in GPT-2, bf16 is too coarse."""
+        weight = embeddings if self.output is None else self.output.weight
+        self.output = Linear(weight.shape[1], len(weight), bias=False, device="meta")
+        self.output.weight = nn.Parameter(weight - weight.mean(0))
+
     def logits(self, x: Tensor, embeddings: Tensor) -> Tensor:
         """(rows, time, softmaxes, vocabulary), in fp32."""
         facets = self.facets(x).tanh() if self.softmaxes > 1 else x
