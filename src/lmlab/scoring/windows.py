@@ -79,12 +79,12 @@ def token_bits(predictions: Iterator[Floats], tokens: Tokens) -> Floats:
     return np.concatenate([bits_of(*pair) for pair in with_targets(predictions, tokens)])
 
 
-def window_bits(model: LanguageModel, windows: Tokens) -> Floats:
-    """The bits of every token but the first, in each row of `windows` on its own."""
-    rows = max(batch_tokens(model) // windows.shape[1], 1)
+def window_bits(model: LanguageModel, windows: Tokens, last: int | None = None) -> Floats:
+    """The bits of the `last` tokens, or of all but the first, in each row on its own."""
+    rows, last = max(batch_tokens(model) // windows.shape[1], 1), last or windows.shape[1] - 1
     batches = (windows[row : row + rows, :-1] for row in range(0, len(windows), rows))
-    parts = (part for batch in batches for part in _in_parts(model, batch, batch.shape[1]))
-    targets = np.append(model.primer, windows[:, 1:])
+    parts = (part for batch in batches for part in _in_parts(model, batch, last))
+    targets = np.append(model.primer, windows[:, -last:])
     return token_bits(parts, targets).reshape(len(windows), -1)
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from statistics import fmean
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -12,7 +13,7 @@ from lmlab.analysis.intervals import Difference, Losses, block_means, compare
 from lmlab.core.files import Json
 from lmlab.core.folders import TRAIN
 from lmlab.core.params import Config
-from lmlab.core.protocol import Floats, LanguageModel, Tokens
+from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.core.study import StudyEntry
 from lmlab.inference.network import NetworkModel, NoSuchPosition
 from lmlab.nets.device import training_dtype
@@ -92,10 +93,18 @@ class Scored:
     losses: Losses
 
 
-def _by_position(bits: Floats) -> dict[str, float]:
-    """From (..., positions)."""
-    groups = np.array_split(np.arange(bits.shape[-1]), min(GROUPS, bits.shape[-1]))
-    return {f"{g[0] + 1}-{g[-1] + 1}": float(bits[..., g].mean(dtype=float)) for g in groups}
+def _by_position(model: LanguageModel, windows: Tokens) -> dict[str, float]:
+    """The mean loss of the windows' last tokens, as more and more of what precedes them is read.
+
+    The targets stay the same, so the curve shows the model and not the text.
+    """
+    length = windows.shape[1] - 1
+    width = max(length // GROUPS, 1)
+    means = {}
+    for end in range(length % width + width, length + 1, width):
+        bits = window_bits(model, windows[:, -end - 1 :], last=width)
+        means[f"{end - width + 1}-{end}"] = float(bits.mean(dtype=float))
+    return means
 
 
 class Experiment:
@@ -127,17 +136,19 @@ class Experiment:
     def _score_anew(self, method: str, factor: int, tuned: bool) -> Scored:
         needles = self.settings.needles
         haystacks = self._haystacks(factor, needles) if needles else []
-        bits, found = [], []
+        windows = self._windows(factor * self.trained)
+        is_compared = factor == self.compared and len(self.settings.methods) > 1
+        bits, found, curves = [], [], []
         for seed in seeds_of(self.entry):
             model = self._extended(method, factor, seed)
             if tuned:
                 self._fine_tune(model, seed)
-            bits.append(self._bits(model, factor * self.trained))
+            bits.append(window_bits(model, windows))
+            curves.append(_by_position(model, windows) if is_compared else {})
             found += [needle_bits(model, haystacks)] if haystacks else []
         per_token = characters_per_token(self.tokenizer)[self.passages[:, 1:]].mean()
         blocks = np.stack([block_means(each.ravel().astype(float)) for each in bits]) / per_token
-        is_compared = factor == self.compared and len(self.settings.methods) > 1
-        positions = _by_position(np.stack(bits)) if is_compared else {}
+        positions = {span: fmean(curve[span] for curve in curves) for span in curves[0]}
         measured: Measured = {"bpc": float(blocks.mean()), "positions": positions}
         if found:
             measured["needle"] = savings(found)
@@ -156,11 +167,10 @@ class Experiment:
         run = train(model.net, self.data, config, training_dtype(self.entry.runtime, model.device))
         self.tune_steps = run.progress.step
 
-    def _bits(self, model: LanguageModel, length: int) -> Floats:
-        """(windows, length), in the order of the text."""
+    def _windows(self, length: int) -> Tokens:
+        """(windows, length + 1), in the order of the text."""
         places = np.arange(0, self.passages.shape[1] - 1, length)[:, None] + np.arange(length + 1)
-        windows: Tokens = self.passages[:, places].reshape(-1, length + 1)
-        return window_bits(model, windows)
+        return self.passages[:, places].reshape(-1, length + 1)
 
     def _haystacks(self, factor: int, needles: Needles) -> list[Pair]:
         return list(pairs(self.tokenizer, self.valid[1:], factor * self.trained, needles))
