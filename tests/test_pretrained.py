@@ -222,5 +222,5 @@ def test_the_hub_is_read_through_its_cache_when_offline(monkeypatch, tmp_path):
 def test_a_missing_extra_says_what_to_install(module, model, monkeypatch):
     checkpoint(GPT2, ".")
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(LabError, match=f"need {module}; run `pip install"):
+    with pytest.raises(LabError, match=f"need {module}; .* run `pip install"):
         api.load(model)

@@ -10,7 +10,7 @@ from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import Runtime
 from lmlab.core.stored import Stored
-from lmlab.tokenizers.held_out import TrainingTokens
+from lmlab.tokenizers.held_out import HELD_OUT, TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import Entry
 from lmlab.training.fitting import fit
@@ -19,7 +19,7 @@ from lmlab.training.settings import NetworkConfig
 
 TRIAL_SHARE, LONGEST_TRIAL = 0.06, 20.0  # of the time, and in seconds
 FIRST_TRIAL = 4  # steps: one to warm up, one to time, and two that end in an evaluation
-HOLD_OUT, EVALUATIONS = 0.05, 8
+EVALUATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def _open_ended(config: NetworkConfig) -> NetworkConfig:
     return config.with_train(
         passes=None,
         keep_best=True,
-        hold_out=train.hold_out or HOLD_OUT,
+        hold_out=train.hold_out or HELD_OUT,
         evaluations=train.evaluations or EVALUATIONS,
     )
 

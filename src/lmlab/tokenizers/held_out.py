@@ -7,6 +7,7 @@ from pydantic import Field
 
 from lmlab.core.protocol import Tokens
 
+HELD_OUT = 0.05  # of the training text, where a choice needs a slice and none is set
 MIN_HELD_OUT = 256  # tokens
 HoldOut = Annotated[float, Field(ge=0, le=0.5)]
 

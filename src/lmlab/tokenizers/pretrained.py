@@ -29,8 +29,8 @@ def extra(module: str) -> Any:
         return import_module(module)
     except ImportError:
         raise LabError(
-            f"pretrained models need {module}; run `pip install huggingface_hub tokenizers`, "
-            "or install lmlab with its `pretrained` extra"
+            f"pretrained models need {module}; install lmlab with its `pretrained` extra, "
+            'or run `pip install huggingface_hub "tokenizers<1"`'
         ) from None
 
 

@@ -15,11 +15,17 @@ from lmlab.core.params import flatten, lookup, merge
 from lmlab.core.protocol import END_OF_TEXT
 from lmlab.core.stored import Stored
 from lmlab.tokenizers.building import from_json
+from lmlab.tokenizers.held_out import HELD_OUT
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import Entry, entry_of
 
 # The start is one of the steps to choose from, so the result is never worse on the held-out slice.
-ALWAYS: Json = {"hold_out": 0.05, "evaluations": 8, "keep_best": True, "first_loss_margin": None}
+ALWAYS: Json = {
+    "hold_out": HELD_OUT,
+    "evaluations": 8,
+    "keep_best": True,
+    "first_loss_margin": None,
+}
 # What one of our own networks hands down of its training, and what becomes of its rates.
 INHERITED = (
     *("steps", "passes", "taper", "batch", "length", "windows"),

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.tokenizers.held_out import TrainingTokens
+from lmlab.tokenizers.held_out import HELD_OUT, TrainingTokens
 from lmlab.tokenizers.tokens import Dataset, characters_per_token
 from lmlab.training import ranks
 from lmlab.training.entries import Entry, points
@@ -14,7 +14,6 @@ from lmlab.training.fitting import Fitted
 from lmlab.training.safeguards import Diverged
 from lmlab.training.settings import NetworkConfig
 
-HELD_OUT = 0.05  # of the training text, unless the network holds out a share of its own
 # None of the reported runs' seeds, whose luck would otherwise be chosen along with the setting.
 # Being the same for all, it also gives equal networks equal choices.
 SEED = 1 << 40
