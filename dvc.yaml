@@ -17,6 +17,9 @@ stages:
     cmd: python -m stages.validate
     params: [params.yaml: ]
     deps: [stages/validate.py, src/lmlab/check_params.py]
+    outs:
+      # Neither git nor the cache has it, so an experiment's copy of the lab is always checked.
+      - .validated: {cache: false}
 
   # The pins of the libraries that can change a result. Other pins rerun nothing further.
   pins:

@@ -1,6 +1,8 @@
 """Refuse bad params, and texts that DVC would hang on, before anything slow starts."""
 
 from lmlab.check_params import validate
+from lmlab.core.files import write_text
+from lmlab.core.folders import VALIDATED
 from lmlab.core.params import Params
 from lmlab.process.stage import run
 from lmlab.process.workspace import refuse_pipes
@@ -9,6 +11,7 @@ from lmlab.process.workspace import refuse_pipes
 def main(params: Params) -> None:
     validate(params)
     refuse_pipes(params)
+    write_text(VALIDATED, "The validate stage has passed here.\n")
 
 
 if __name__ == "__main__":

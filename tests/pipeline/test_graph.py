@@ -9,7 +9,7 @@ import tiny
 from lmlab.core.params import read_yaml
 
 STAGES = {n: s.get("do", s) for n, s in read_yaml(tiny.ROOT / "dvc.yaml")["stages"].items()}
-del STAGES["validate"]  # it writes nothing, so nothing of it can be stale
+del STAGES["validate"]  # it writes no result, so nothing of it can be stale
 # These run in every stage, and change no result.
 HARMLESS = [Path("stages/__init__.py"), Path("src/lmlab/process")]
 # What a script imports by name.

@@ -106,7 +106,7 @@ def test_a_clone_verifies_without_data_and_pulls_every_result(lab, tmp_path):
     labs.run(clone, "lmlab status && lmlab check")
     labs.append(clone / "src/lmlab/training/loop.py")
     assert "train@dense" in labs.stale(clone)
-    assert not labs.ran(labs.run(clone, "git checkout src && dvc pull && dvc repro"))
+    assert labs.ran(labs.run(clone, "git checkout src && dvc pull && dvc repro")) == {"validate"}
     assert labs.contents(clone, "data") == labs.contents(lab, "data")
 
 
@@ -139,7 +139,8 @@ def test_a_text_too_large_for_git_goes_to_dvc_and_reaches_a_clone(tmp_path, monk
     labs.run(lab, "lmlab repro -j 2 && lmlab status")
     labs.run(lab, "dvc remote add -d store ../store && dvc push")
     labs.run(lab, "git add --all && git commit -qm Results && git clone --quiet . ../clone")
-    assert not labs.ran(labs.run(tmp_path / "clone", "lmlab status && dvc pull && dvc repro"))
+    output = labs.run(tmp_path / "clone", "lmlab status && dvc pull && dvc repro")
+    assert labs.ran(output) == {"validate"}  # which runs once in each copy
     assert labs.contents(tmp_path / "clone", "text") == labs.contents(lab, "text")
 
 

@@ -4,9 +4,13 @@ import json
 import os
 import re
 import shutil
+import subprocess
 
+import dvc.config
 import labs
 import pytest
+
+from lmlab.scaffold import create
 
 pytestmark = pytest.mark.xdist_group("counted")
 # As if the user saved a file between the stage's last line and DVC's hashing.
@@ -106,6 +110,18 @@ def test_a_run_deletes_no_file_that_was_added_to_an_output(counted):
     assert notes.exists()
 
 
+def test_an_experiment_that_changes_nothing_else_does_not_pass_over_a_new_text(counted):
+    labs.append(counted / "text/new.txt")
+    assert "without text/new.txt" in labs.run(counted, "dvc exp run --temp", fails=True)
+
+
+def test_neither_a_checkout_nor_a_run_deletes_a_text_among_the_raw_data(counted):
+    labs.append(book := counted / "data/raw/book.txt")
+    for command in ("dvc checkout < /dev/null", "dvc repro", "lmlab repro"):
+        labs.run(counted, command, fails=True)
+        assert book.exists()
+
+
 def test_a_dep_that_is_added_is_locked_as_dvc_would_lock_it(counted):
     stages = counted / "dvc.yaml"
     stages.write_text(stages.read_text().replace("stages/pins.py", "stages/pins.py, LICENSE"))
@@ -144,6 +160,21 @@ def test_the_first_command_that_init_suggests_needs_no_python_on_the_path(counte
     assert "`lmlab repro fast`" in labs.run(tmp_path, "lmlab init new", PATH=os.fspath(tools))
     output = labs.run(counted, "rm -r data .dvc/cache; lmlab repro count@kn6", PATH=str(tools))
     assert "finished count@kn6" in output
+
+
+def test_init_switches_analytics_off_before_dvc_first_runs(tmp_path, monkeypatch):
+    real, settings = subprocess.run, []
+
+    def watched(command, cwd=None, **options):
+        if "dvc" in command:
+            settings.append(dvc.config.Config(os.fspath(cwd / ".dvc"))["core"]["analytics"])
+        return real(command, cwd=cwd, **options)
+
+    monkeypatch.setenv("DVC_NO_ANALYTICS", "1")  # so that even a failure sends nothing
+    monkeypatch.setattr(subprocess, "run", watched)
+    monkeypatch.setattr(create, "MOST_IN_GIT", 0)  # so that DVC has to add the text
+    create.init(tmp_path / "new", profile="demo")
+    assert settings == [False]
 
 
 def test_a_labs_workflow_gates_its_claims_and_shows_what_changed(counted, tmp_path):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+VALIDATED = Path(".validated")  # the mark of a copy of the lab in which `validate` has passed
 RAW = Path("data/raw")
 CORPUS, GIVEN = RAW / "corpus.txt", RAW / "given"
 SPLITS = Path("data/splits")

@@ -29,6 +29,7 @@ from dvc_data.index import DataIndexDirError
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, remove
+from lmlab.core.folders import VALIDATED
 from lmlab.core.params import Params
 from lmlab.pipeline.lockfile import LOCK, LockFile
 from lmlab.pipeline.repair import BUSY, repair
@@ -203,7 +204,8 @@ class Pipeline:
 
         if self._must_run(stage) or not all(map(excused, self._changed_deps(stage))):
             return True
-        present = (out for out in stage.outs if out.exists or not out.use_cache)
+        committed = [out for out in stage.outs if not out.use_cache and _path(out) != VALIDATED]
+        present = (out for out in stage.outs if out.exists or out in committed)
         unmade = any(not out.hash_info for out in stage.outs)
         return unmade or any(out.workspace_status() for out in present)
 
