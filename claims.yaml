@@ -194,10 +194,10 @@ claims:
     max: 1.85
     source: This project's target; zpaq has 1.863
     corpus: shakespeare
-  - name: best
+  - name: best passes paq8px
     metric: models.best.bpc
-    max: 1.75
-    source: Finding
+    max: 1.71
+    source: This project's target; paq8px has 1.724
     corpus: shakespeare
   - name: dense, mean of three seeds
     metric: models.dense.bpc

@@ -326,7 +326,7 @@ recipes:
       mlp: {activation: relu2, ratio: 2}
     train:
       steps: 2000
-      passes: 0.72
+      passes: 0.67
       taper: 0.38
       batch: 16
       length: 64
@@ -350,18 +350,21 @@ recipes:
       init: zero
       embedding_std: 0.3
       conv: 3
-      input_dropout: 0.1
+      embedding_skip: true
+      input_dropout: 0.07
       edge_dropout: 0.25
-      counts: {order: 5, windows: [512, 8192], max_tokens: 8000000}
+      counts: {order: 5, windows: [512, 8192], recency: [1024, 8192], max_tokens: 8000000}
       attention: {heads: 4, window: 64, qk_norm: true}
       mlp: {activation: relu2, ratio: 3}
     train:
       steps: 3800
-      passes: 17
-      taper: -0.22
+      passes: 21
+      taper: -0.47
+      min_steps: 400
       batch: 4
       length: 512
-      own_loss: 0.4
+      own_loss: 0.3
+      spelling: 0.5
       average: 0.08
       optimizer:
         kind: muon
@@ -369,7 +372,7 @@ recipes:
         matrix_rate: 0.02
         head_rate: 0.006
         betas: [0.8, 0.95]
-        weight_decay: 0.3
+        weight_decay: 0.15
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9, floor: 0.25}
       evaluations: 2
   # On so little text that many epochs are cheap.

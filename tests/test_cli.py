@@ -63,6 +63,15 @@ def test_score(lmlab):
     assert result["bpc"] == api.load("net").score_text("abc" * 99).bpc
 
 
+def test_bf16_is_close_to_the_default_and_only_for_networks(lmlab):
+    exact, rounded = (
+        json.loads(lmlab(f"score net text --json {flag}")[1])["bpc"]
+        for flag in ("", "--precision bf16")
+    )
+    assert 0 < abs(rounded - exact) < 0.02
+    assert "kn is not a network" in lmlab("sample kn --precision bf16")[2]
+
+
 def test_compare_on_a_text(lmlab):
     tiny.stored_ngram(tiny.dataset("abc" * 99, tiny.LETTERS), "uniform", 1).write(Path("flat"))
     assert "kn is better than flat" in lmlab("compare flat kn --text text")[1]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.reading import Reading
+from lmlab.nets.counts.recency import recency_boost
 from lmlab.nets.counts.rehearsal import rehearse
 from lmlab.nets.counts.tables import Tables
 from lmlab.nets.network import Network
@@ -71,12 +72,30 @@ def test_a_new_text_is_counted_as_if_it_followed_the_training_text(train, new, p
             )
 
 
+@given(texts, st.sampled_from([1, 5, 33, 64, 70]))
+def test_the_recency_boost_against_a_count_at_each_place(before, time):
+    torch.manual_seed(time)
+    windows, text = [1, 7, 50], before + torch.randint(VOCAB, (time,)).tolist()
+    weights, seen = torch.randn(1, time, 3), torch.tensor([[VOCAB] * 50 + text])
+    ends = range(len(before) + 1, len(text) + 1)
+    tallies = [[[text[:end][-w:].count(t) for t in range(VOCAB)] for w in windows] for end in ends]
+    plain = (weights[..., None] * torch.tensor(tallies).log1p()).sum(2)
+    torch.testing.assert_close(recency_boost(weights, seen, windows, VOCAB), plain)
+
+
+def test_no_training_window_has_seen_its_own_tokens():
+    rehearsed = rehearse(np.arange(10), 10, CONFIG)
+    seen = rehearsed.at(torch.tensor([1, 6, 8, 13]), 3, reach=12, filler=-1).seen
+    kept = [[token for token in row if token >= 0] for row in seen.tolist()]
+    assert kept == [[0, 1, 2, 3], [*range(9)], [8, 9, 0], [*range(6)]]
+
+
 def test_training_sees_the_loss_that_scoring_would_give():
     net = tiny.model(tiny.stored_network({"counts": tiny.COUNTS})).net
     tokens, known = torch.randint(8, (1, 21)), len(net.counts.text)
     scored = net(tokens[:, :-1], targets=tokens[:, 1:]).log_probs
     whole = np.append(net.counts.text, tokens)
-    rehearsed = rehearse(whole, 8, net.config.counts).at(torch.tensor([known]), 20)
+    rehearsed = rehearse(whole, 8, net.config.counts).at(torch.tensor([known]), 20, 50, 8)
     trained = net(tokens[:, :-1], targets=tokens[:, 1:], rehearsed=rehearsed).log_probs
     torch.testing.assert_close(trained, scored)
 

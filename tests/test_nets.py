@@ -21,8 +21,8 @@ from lmlab.nets.transformer.recurrence import scan
 from lmlab.scoring.windows import cache_bytes
 
 
-@example(150, 0, None, False, True)  # in several blocks
-@example(150, 7, 90, True, True)
+@example(300, 0, None, False, True)  # in several blocks
+@example(300, 7, 200, True, True)
 @given(
     st.integers(1, 20),
     st.integers(0, 9),

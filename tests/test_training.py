@@ -10,9 +10,10 @@ from torch.optim import swa_utils
 
 from lmlab.core.errors import LabError
 from lmlab.nets.network import Network
+from lmlab.scoring.windows import window_bits
 from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.training import batches, step
-from lmlab.training.batches import Batches
+from lmlab.training.batches import Batches, spread_windows
 from lmlab.training.fitting import fit
 from lmlab.training.optimizers import Muon
 from lmlab.training.resume import Checkpoint
@@ -49,6 +50,42 @@ def test_steps_equal_torchs_adamw_on_one_cycle(monkeypatch, tokens_at_once):
         adamw.zero_grad()
         cycle.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("net", "min_steps", "steps"),
+    [("rope", 0, 4), ("rope", 5, 8), ("rope", 20, 32), ("rope", 999, 64), ("learned", 999, 16)],
+)
+def test_a_short_budget_is_spent_in_smaller_batches(net, min_steps, steps):
+    shape = {"positions": net, "mixers": ["sliding"], "context": 512}
+    config = tiny.config(shape, steps=None, passes=2, min_steps=min_steps)
+    fitted = fit(tiny.dataset(tiny.random_text(4095), tiny.LETTERS), config, tiny.RUNTIME)
+    assert fitted.record["steps"] == steps and fitted.model.config["size"]["tokens"] == 8192
+
+
+CAPITALS = tiny.dataset("ab\n" * 300, valid="Ab\nZb\n" * 9)  # neither occurs in training
+
+
+def spelled(spelling, tie=False):
+    settings = {"steps": 40, "evaluations": 1, "snapshots": [0.999], "optimizer": {"rate": 0.02}}
+    return fit(CAPITALS, tiny.config({"tie": tie}, spelling=spelling, **settings), tiny.RUNTIME)
+
+
+def test_a_token_that_never_occurs_learns_from_one_that_is_spelled_alike():
+    def likeness(spelling, capital):
+        rows = [CAPITALS.tokenizer.pieces.index(piece) for piece in (b"a", capital)]
+        return np.corrcoef(spelled(spelling).model.arrays["tokens.weight"][rows])[0, 1]
+
+    assert likeness(1, b"A") > 0.9 > max(likeness(1, b"Z"), likeness(0, b"A"))
+
+
+@pytest.mark.parametrize("tie", [False, True])
+def test_shared_spelling_is_folded_into_a_plain_network_with_the_same_loss(tie):
+    fitted = spelled(1, tie)
+    assert fitted.model.config["size"] == spelled(0, tie).model.config["size"]
+    np.testing.assert_equal(fitted.snapshots[40].arrays, fitted.model.arrays)
+    bits = window_bits(tiny.model(fitted.model), spread_windows(CAPITALS.valid, 24, 1000)).mean()
+    assert bits == pytest.approx(fitted.record["curve"][-1]["valid_bits"], abs=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(8, 24), (24, 8)])

@@ -26,6 +26,7 @@ BASE = {"family": "transformer", "layers": 2, "width": 16, "context": 24, "atten
 ROPE = {"positions": "rope", "norm": "rms", "bias": False}
 COPYING = {"lengths": [1, 2, 4], "matches": 2, "key_size": 4}
 COUNTS = {"order": 3, "windows": [4, 40], "window_order": 2, "unigram_windows": [30]}
+COUNTS["recency"] = [3, 50]
 NETS = {
     "learned": {"tie": True, "dropout": 0.5, "init": "gpt2", "attention": {"dropout": 0.5}},
     "sinusoidal": {"positions": "sinusoidal", "mlp": {"activation": "swiglu", "dropout": 0.5}},
@@ -40,7 +41,7 @@ NETS = {
     "sliding": ROPE | {"mixers": ["sliding", "full"], "attention": {"window": 3}},
     "sliding-alibi": {"positions": "alibi", "mixers": ["sliding"], "attention": {"window": 5}},
     "hybrid": ROPE | {"mixers": ["full", "recurrent"]},
-    "conv": ROPE | {"conv": 3},
+    "conv": ROPE | {"conv": 3, "embedding_skip": True},
     "copying": {"copying": COPYING},
     "fast": {"mixers": ["none"], "conv": 3, "bigrams": 32, "copying": {"matches": 3}},
     "counts": {"conv": 2, "counts": COUNTS, "copying": COPYING},

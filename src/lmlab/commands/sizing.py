@@ -77,7 +77,8 @@ def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, 
         text = min(
             len(TrainingTokens(data.train, train.hold_out)), train.max_tokens or len(data.train)
         )
-        length = min(length, text - 1)
+        train = train.sized_for(text, net)
+        length = min(train.length or length, text - 1)
         tokens = train.step_count(text, length) * train.batch * length
         return net, costing.vocab or len(data.tokenizer.pieces), tokens, length
     if not costing.vocab or (train.passes and not costing.tokens):

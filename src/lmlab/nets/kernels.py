@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+QUERY_BLOCK = 256
 _HAS_MKL = torch.backends.mkl.is_available()
 
 
@@ -87,15 +88,12 @@ def causal_attention(
     if bias is None:
         bias = q.new_full((queries, queries), -torch.inf).triu(1)
     # A block of queries skips the keys that follow it, which saves up to half of the work.
-    size, blocks = min(max(queries // 4, 64), 256), []
-    keys = k.shape[2] - queries
-    for block, rows in zip(
-        (q * q.shape[-1] ** -0.5).split(size, 2), bias.split(size, -2), strict=True
-    ):
+    q, keys, blocks = q * q.shape[-1] ** -0.5, k.shape[2] - queries, []
+    for block, mask in zip(q.split(QUERY_BLOCK, 2), bias.split(QUERY_BLOCK, -2), strict=True):
         keys += block.shape[2]
-        weights = (block @ k[:, :, :keys].mT).add_(rows[..., :keys]).softmax(-1)
+        weights = (block @ k[:, :, :keys].mT).add_(mask[..., :keys]).softmax(-1)
         blocks.append(F.dropout(weights, dropout) @ v[:, :, :keys])
-    return torch.cat(blocks, 2) if queries > size else blocks[0]
+    return torch.cat(blocks, 2) if len(blocks) > 1 else blocks[0]
 
 
 def padded_groups(groups: list[Tensor], tokens: int, filler: int) -> list[Tensor]:

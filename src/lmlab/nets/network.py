@@ -151,6 +151,8 @@ class Network(nn.Module):
 
         targets = None if targets is None else targets[..., None]
         logits = self.head.logits(x, self.tokens.weight)
+        if config.counts and config.counts.recency:
+            logits = logits + self.counts.boost(hidden, counted)[:, :, None]
         log_probs = own = self.head.log_probs(x, logits, targets)
         if config.copying:
             log_probs = self.copying.mix(log_probs, x, candidates, targets)

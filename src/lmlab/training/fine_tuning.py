@@ -28,8 +28,8 @@ ALWAYS: Json = {
 }
 # What one of our own networks hands down of its training, and what becomes of its rates.
 INHERITED = (
-    *("steps", "passes", "taper", "batch", "length", "windows"),
-    *("optimizer", "schedule", "clip", "z_loss", "own_loss", "threads"),
+    *("steps", "passes", "taper", "min_steps", "batch", "length", "windows"),
+    *("optimizer", "schedule", "clip", "z_loss", "own_loss", "spelling", "threads"),
 )
 RATE_SHARE = 0.5
 # For a pretrained model, which comes with no recipe and is large.

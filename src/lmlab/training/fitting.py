@@ -65,7 +65,7 @@ def fit(
     def stored(weights: Iterable[Tensor], steps: int) -> Stored:
         about = {"kind": "network", "primer": data.primer, "params": config.model_dump()}
         about |= {"made_from": data.made_from, "trained_with": arithmetic(runtime)}
-        size = measure(net, steps * config.train.batch * run.length, run.length)
+        size = measure(net, steps * run.tokens_a_step, run.length)
         arrays = {name: w.cpu().numpy() for name, w in zip(net.state_dict(), weights, strict=True)}
         about |= _descended(parent.config, size) if parent else {"size": size}
         return Stored(about, arrays, data.tokenizer.to_json())

@@ -27,6 +27,7 @@ from lmlab.training.curriculum import Curriculum
 from lmlab.training.resume import Checkpoint, Tensors
 from lmlab.training.safeguards import Diverged, Progress, check_first_loss
 from lmlab.training.settings import TrainConfig
+from lmlab.training.spelling import fold_spelling, folded_weights, share_spelling
 from lmlab.training.step import Stepper
 
 LEGS, LONGEST_LEG = 20, 50
@@ -39,6 +40,7 @@ class TrainingRun:
     progress: Progress
     snapshots: dict[int, list[Tensor]]  # by step, in the order of the network's state dict
     length: int  # of the training windows
+    tokens_a_step: int
     passes: float  # over the tokens that were not held out
     seconds: float  # in counting and in steps
 
@@ -62,6 +64,7 @@ def train(
         counted = tokens.last(net.config.counts.max_tokens)
         tokens, rehearsed = TrainingTokens(counted, 0), net.counts.learn(counted)
     seconds = time.perf_counter() - began
+    config = config.sized_for(len(tokens), net.config)
     length = config.length or net.config.context
     batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
     steps = config.step_count(len(tokens), batches.length)
@@ -73,6 +76,8 @@ def train(
     leg = min(math.ceil(steps / LEGS), LONGEST_LEG)
     stops = sorted({*range(leg, steps, leg), steps, *evaluations, *snapshots})
 
+    if config.spelling:
+        share_spelling(net, data.tokenizer.pieces, config.spelling)
     average = (
         MovingAverage(list(net.parameters()), config.average * steps) if config.average else None
     )
@@ -129,7 +134,7 @@ def train(
         if stop in evaluations:
             point |= evaluate()
         if stop in snapshots:
-            kept[str(stop)] = stepper.save(weights_only=True)
+            kept[str(stop)] = folded_weights(net)
         progress.curve.append(point)
         progress.expert_load.append(experts)
         if watch and ranks.rank() == 0:
@@ -146,10 +151,12 @@ def train(
         net.counts.add(data.train)  # the slice has served its purpose, so it can be counted too
     if not all(tensor.isfinite().all() for tensor in stepper.parameters):
         raise Diverged("the last step left weights that are not finite; lower the rates")
+    fold_spelling(net)
     net.eval()
     taken = {step: kept[str(step)] for step in sorted(snapshots) if str(step) in kept}
-    passes = progress.step * config.batch * batches.length / len(tokens)
-    return TrainingRun(progress, taken, batches.length, passes, seconds)
+    per_step = config.batch * batches.length
+    passes = progress.step * per_step / len(tokens)
+    return TrainingRun(progress, taken, batches.length, per_step, passes, seconds)
 
 
 def evaluated_steps(config: TrainConfig, steps: int) -> set[int]:

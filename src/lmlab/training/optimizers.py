@@ -101,6 +101,7 @@ def build_optimizers(
         "copying.query.",
         "counts.gate.",
         "counts.hint.",
+        "counts.recency.",
     )
     head: list[Tensor] = [p for name, p in net.named_parameters() if name.startswith(readers)]
     taken = {*matrices, *head}

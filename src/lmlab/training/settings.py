@@ -15,12 +15,14 @@ from pydantic import (
 from lmlab.core.params import Config, Share
 from lmlab.nets.families import AnyArchitecture
 from lmlab.nets.limits import Context
+from lmlab.nets.network import ArchitectureConfig
 from lmlab.tokenizers.held_out import HoldOut
 from lmlab.training.curriculum import CurriculumConfig
 from lmlab.training.optimizers import OptimizerConfig
 from lmlab.training.schedules import Schedule
 
 MOST_BATCH, MOST_BATCH_TOKENS = 1 << 16, 1 << 24
+SHORTEST_WINDOW = 128  # that `min_steps` cuts down to
 
 
 class TrainConfig(Config):
@@ -33,6 +35,7 @@ class TrainConfig(Config):
     taper: float = Field(default=0.0, gt=-1, lt=1)  # passes go with (a million / tokens) ** taper
     batch: int = Field(ge=1, le=MOST_BATCH)  # windows a step, over all processes
     length: Context | None = None  # of those windows, if shorter than the context
+    min_steps: NonNegativeInt = 0  # if `passes` give fewer, the batch shrinks
     windows: Literal["random", "shuffled"] = "shuffled"
     curriculum: CurriculumConfig | None = None  # that teaches attention to copy
     optimizer: OptimizerConfig = OptimizerConfig()
@@ -41,6 +44,7 @@ class TrainConfig(Config):
     clip: PositiveFloat | None = None
     z_loss: NonNegativeFloat = 0.0
     own_loss: Share = 0.0  # the weight of the softmax's loss without copying or counts
+    spelling: NonNegativeFloat = 0.0  # the weight of what tokens that are spelled alike share
     hold_out: HoldOut = 0.0
     max_tokens: Annotated[int, Field(ge=1000)] | None = None  # to train on the text's end alone
     evaluations: int = Field(default=0, ge=0, le=10**5)  # points on the validation curve
@@ -72,12 +76,24 @@ class TrainConfig(Config):
     def chooses_step(self) -> bool:
         return self.keep_best or self.patience is not None
 
+    def _token_budget(self, tokens: int) -> float:
+        return self.passes * tokens * (1e6 / tokens) ** self.taper if self.passes else math.inf
+
     def step_count(self, tokens: int, window: int) -> int:
-        steps = self.steps or math.inf
-        if self.passes:
-            budget = self.passes * tokens * (1e6 / tokens) ** self.taper
-            steps = min(steps, math.ceil(budget / (self.batch * window)))
-        return int(steps)
+        steps = self._token_budget(tokens) / (self.batch * window)
+        return math.ceil(min(steps, self.steps or math.inf))
+
+    def sized_for(self, tokens: int, net: ArchitectureConfig) -> Self:
+        """With half the windows, and then half their length, until there are `min_steps`."""
+        batch, length = self.batch, self.length or net.context
+        while self._token_budget(tokens) < self.min_steps * batch * length:
+            if batch % (2 * self.processes * self.machines) == 0:
+                batch //= 2
+            elif length >= 2 * SHORTEST_WINDOW and net.suits_any_length():
+                length //= 2
+            else:
+                break
+        return self.model_copy(update={"batch": batch, "length": length})
 
 
 class NetworkConfig(Config):

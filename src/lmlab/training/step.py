@@ -77,7 +77,12 @@ class Stepper:
 
     def _backward(self, batch: Tensor, starts: Tensor, share: float) -> Tensor:
         """Add to the gradients, for windows that are this `share` of the batch."""
-        rehearsed = self.rehearsed and self.rehearsed.at(starts, batch.shape[1] - 1)
+        rehearsed = None
+        if self.rehearsed:
+            counts = self.net.counts
+            rehearsed = self.rehearsed.at(
+                starts, batch.shape[1] - 1, counts.config.reach, counts.vocab_size
+            )
         with self.autocast():
             output = self.model(batch[:, :-1], targets=batch[:, 1:], rehearsed=rehearsed)
         objective = loss = -output.log_probs.mean()

@@ -49,12 +49,18 @@ class CountsConfig(Config):
     windows: list[Context] = Field(default=[512, 8192], max_length=8)
     window_order: Order = 3  # the same, within a window
     unigram_windows: list[Context] = Field(default=[], max_length=8)  # for experts of order 0
+    recency: list[Context] = Field(default=[], max_length=8)  # windows that raise logits
     max_tokens: int = Field(default=4_000_000, ge=1000, le=1 << 26)  # the last, of a longer text
 
     @property
     def longest(self) -> int:
         """The longest run of tokens whose earlier occurrences matter."""
         return self.order + 2
+
+    @property
+    def reach(self) -> int:
+        """How many earlier tokens `recency` looks at."""
+        return max(self.recency, default=0)
 
     @property
     def experts(self) -> list[Expert]:

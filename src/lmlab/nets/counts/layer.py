@@ -9,6 +9,7 @@ from lmlab.core.protocol import Tokens
 from lmlab.nets.cache import ForwardState
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.reading import Reading
+from lmlab.nets.counts.recency import recency_boost
 from lmlab.nets.counts.rehearsal import Rehearsed, rehearse
 from lmlab.nets.counts.repeats import without_repeats
 from lmlab.nets.counts.tables import Tables
@@ -25,6 +26,10 @@ class Counts(nn.Module):
         self.gate = Linear(hidden, len(config.experts))
         for zeroed in (self.latest.weight, self.gate.weight, self.gate.bias):
             nn.init.zeros_(zeroed)
+        if config.recency:
+            self.recency = Linear(hidden, len(config.recency) + config.order)
+            nn.init.zeros_(self.recency.weight)
+            nn.init.zeros_(self.recency.bias)
         self.set_extra_state(torch.zeros(1, dtype=torch.int32, device="cpu"))
 
     # The counted text is stored with the weights, and the tables are made from it when needed.
@@ -65,6 +70,16 @@ class Counts(nn.Module):
         """An input embedding: how much each expert has seen, and what followed last time."""
         totals, latest = (t.to(self.by_order.device) for t in (counted.totals, counted.latest))
         return self.hint(totals.log1p() / 2) + (self.latest(latest) * self.by_order).sum(-2)
+
+    def boost(self, hidden: Tensor, counted: Reading | Rehearsed) -> Tensor:
+        """What each token's logit gains for being in a window, or the latest follower."""
+        windows, nothing = self.config.recency, self.vocab_size
+        weights = self.recency(hidden).float()
+        seen = counted.seen.to(hidden.device)
+        boost = recency_boost(weights[..., : len(windows)], seen, windows, self.vocab_size)
+        latest = counted.latest[:, -hidden.shape[1] :].to(hidden.device, torch.long)
+        gains = weights[..., len(windows) :] * (latest != nothing)
+        return boost.scatter_add(2, latest.clamp(max=nothing - 1), gains.to(boost))
 
     def mix(
         self, log_p: Tensor, hidden: Tensor, counted: Reading | Rehearsed, targets: Tensor | None

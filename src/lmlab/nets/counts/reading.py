@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 
 from lmlab.core.arrays import ranges
@@ -47,6 +48,13 @@ class Reading:
         )
         self.totals = torch.from_numpy(np.concatenate([totals, in_windows], 2, dtype=np.float32))
         self.latest = torch.from_numpy(latest.reshape(self.shape))
+
+    @property
+    def seen(self) -> torch.Tensor:
+        """The new tokens after `reach` earlier ones, or fillers."""
+        length = self.tables.config.reach + self.shape[1]
+        tokens = torch.from_numpy(self.recent[:, -length:].astype(np.int64))
+        return F.pad(tokens, (length - tokens.shape[1], 0), value=self.tables.vocab_size)
 
     def _sort(self, text: Tokens, asked: Tokens) -> list[tuple[Grams, Tokens]]:
         """By length: the places that could match, sorted, and where the asked ones stand."""

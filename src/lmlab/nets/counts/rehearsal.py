@@ -20,11 +20,17 @@ class Rehearsed(NamedTuple):
     totals: Tensor  # (..., experts) the places that each expert keeps
     latest: Tensor  # (..., order) what followed the last time, or the vocabulary's size if nothing
     hits: Tensor  # (..., experts) those of the places that the true next token followed
+    seen: Tensor  # the tokens; a window has `reach` earlier ones, or fillers, before its own
 
-    def at(self, starts: Tensor, length: int) -> "Rehearsed":
+    def at(self, starts: Tensor, length: int, reach: int, filler: int) -> "Rehearsed":
         """From rows for the whole text to (windows, length, ...), reading it as a ring."""
-        places = (starts[:, None] + torch.arange(length, device=starts.device)) % len(self.totals)
-        return Rehearsed(*(table[places] for table in self))
+        size, offsets = len(self.seen), torch.arange(-reach, length, device=starts.device)
+        places = starts[:, None] % size + offsets
+        # A window that runs on into the text's start must not have seen that start already.
+        unseen = (places < 0) | ((places[:, -1:] >= size) & (offsets < 0))
+        seen = self.seen[places % size].long().masked_fill(unseen, filler)
+        places = places[:, reach:] % size
+        return Rehearsed(self.totals[places], self.latest[places], self.hits[places], seen)
 
 
 def rehearse(tokens: Tokens, vocab_size: int, config: CountsConfig) -> Rehearsed:
@@ -53,6 +59,5 @@ def rehearse(tokens: Tokens, vocab_size: int, config: CountsConfig) -> Rehearsed
             )
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         list(pool.map(count, range(1, config.order + 2)))
-    return Rehearsed(
-        *(torch.from_numpy(t[:, config.longest : -1]).T for t in (totals, latest, hits))
-    )
+    tables = [table[:, config.longest : -1].T for table in (totals, latest, hits)]
+    return Rehearsed(*map(torch.from_numpy, [*tables, tokens.astype(np.int32)]))

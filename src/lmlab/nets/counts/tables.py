@@ -15,7 +15,8 @@ class Tables:
     def __init__(self, tokens: Tokens, vocab_size: int, config: CountsConfig) -> None:
         self.config, self.vocab_size = config, vocab_size
         self.experts = [expert for expert in config.experts if expert.order]
-        self.tail = tokens[-(max(expert.window for expert in config.experts) + config.longest) :]
+        window = max(config.reach, *(expert.window for expert in config.experts))
+        self.tail = tokens[-(window + config.longest) :]
         self.keys: list[Tokens] = []  # by length: the grams, sorted
         self.latest: list[Tokens] = []  # by length: each gram's last follower
         blocks = []  # by expert: (grams, vocabulary) counts

@@ -3,6 +3,7 @@
 import math
 from typing import Literal, Self
 
+import torch
 import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
@@ -32,6 +33,7 @@ class TransformerConfig(ArchitectureConfig):
     bias: bool = True
     dropout: Share = 0.0  # of what each sublayer adds
     conv: CountOrZero = 0  # positions blended before each sublayer
+    embedding_skip: bool = False  # add a learned share of the embeddings before each sublayer
     attention: AttentionConfig = AttentionConfig()
     mlp: MlpConfig = MlpConfig()
     moe: MoeConfig | None = None
@@ -119,6 +121,7 @@ class Transformer(nn.Module):
             layers += [] if mixer == "none" else [self._mixer(mixer)]
             layers.append(self._feed_forward())
         self.sublayers = nn.ModuleList(Sublayer(config, layer) for layer in layers)
+        self.skips = nn.Parameter(torch.zeros(len(layers))) if config.embedding_skip else None
         self.norm = _norm(config)
         self._initialise()
 
@@ -156,9 +159,11 @@ class Transformer(nn.Module):
         if config.positions in ("learned", "sinusoidal"):
             table = self.learned.weight if config.positions == "learned" else self.places
             x = x + table[state.start : state.start + x.shape[1]]
-        *earlier, final = self.sublayers
-        for sublayer in earlier:
+        embeddings = x
+        for index, sublayer in enumerate(self.sublayers):
+            if self.skips is not None:
+                x = torch.addcmul(x, self.skips[index], embeddings)
+            if sublayer is self.sublayers[-1]:  # it looks no further back than its convolution
+                x = x[:, -(last + config.conv) :]
             x = sublayer(x, state)
-        # The final one is a feed-forward layer, which looks no further back than its convolution.
-        x = final(x[:, -(last + config.conv) :], state)
         return self.norm(x[:, -last:])

@@ -60,7 +60,7 @@ recipes:
     train: {steps: 100}
   best:
     net: {layers: 2, width: 64, context: 4096}
-    train: {steps: 150, batch: 4}
+    train: {steps: 150, min_steps: 150}
 
 studies!:
   vocabulary:

@@ -24,7 +24,7 @@ recipes:
       counts: {order: 5, windows: [512, 8192]}, mlp: {activation: relu2, ratio: 2}}
     train:
       steps: 2000
-      passes: 0.72
+      passes: 0.67
       taper: 0.38
       batch: 16
       length: 64

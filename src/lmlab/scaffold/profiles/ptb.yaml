@@ -26,11 +26,16 @@ networks!:
   best:
     recipe: best
     tokenizer: word
-    net: {input_dropout: 0.05, edge_dropout: 0.15, counts: {unigram_windows: [512, 8192]}}
-    train: {steps: 2400, threads: 2, evaluations: 0, optimizer: {weight_decay: 0.15}}
+    net: {input_dropout: 0.03, edge_dropout: 0.1, counts: {unigram_windows: [512, 8192], recency: []}}
+    train: {steps: 1400, threads: 2, evaluations: 0}
+  best-long:
+    recipe: best
+    tokenizer: word
+    net: {counts: {unigram_windows: [512, 8192], recency: []}}
+    train: {steps: 4400, threads: 2, evaluations: 0}
 
 mixtures!: null
 studies!: null
 
 comparisons!:
-  treebank: {title: Networks against counting, sides: [kn5-word, fast, best]}
+  treebank: {title: Networks against counting, sides: [kn5-word, fast, best, best-long]}

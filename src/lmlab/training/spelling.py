@@ -1,0 +1,65 @@
+"""Letting tokens that are spelled alike learn together.
+
+To a plain table, "The", "the" and " the" are unrelated. In training, each row here is its own
+vector plus those of its traits, such as its last two letters. Afterwards the sums are stored as an
+ordinary table, so the trained network is no larger and no slower.
+"""
+
+from collections.abc import Hashable
+from operator import attrgetter
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from lmlab.nets.network import Network
+
+
+def traits(piece: bytes) -> list[Hashable]:
+    text = piece.decode(errors="surrogateescape")
+    letters = text.strip() or text
+    shape = text[:1].isspace(), letters[:1].isupper(), letters[1:].isupper(), len(text)
+    folded = letters.lower()
+    return [folded, folded[:1], folded[:2], folded[-1:], folded[-2:], shape]
+
+
+class Spelling(nn.Module):
+    traits: Tensor
+
+    def __init__(self, pieces: list[bytes], width: int, scale: float) -> None:
+        super().__init__()
+        rows: dict[Hashable, int] = {}
+        found = [[rows.setdefault(t, len(rows)) for t in enumerate(traits(p))] for p in pieces]
+        self.register_buffer("traits", torch.tensor(found), persistent=False)
+        self.vectors, self.scale = nn.Parameter(torch.zeros(len(rows), width)), scale
+
+    def forward(self, table: Tensor) -> Tensor:
+        return table + self.scale * F.embedding(self.traits, self.vectors).sum(1)
+
+
+def _tables(net: Network) -> list[nn.Embedding | nn.Linear]:
+    return [table for table in (net.tokens, net.head.output) if table is not None]
+
+
+def share_spelling(net: Network, pieces: list[bytes], scale: float) -> None:
+    for table in _tables(net):
+        spelling = Spelling(pieces, table.weight.shape[1], scale).to(table.weight.device)
+        parametrize.register_parametrization(table, "weight", spelling)
+
+
+def fold_spelling(net: Network) -> None:
+    for table in filter(parametrize.is_parametrized, _tables(net)):
+        parametrize.remove_parametrizations(table, "weight")
+
+
+def folded_weights(net: Network) -> list[Tensor]:
+    """A copy of what the state dict would hold after `fold_spelling`."""
+    weights = []
+    for name, tensor in net.state_dict().items():
+        table, _, part = name.partition(".parametrizations.weight.")
+        if not part:
+            weights.append(tensor.clone())
+        elif part == "original":
+            weights.append(attrgetter(f"{table}.weight")(net).detach())
+    return weights
