@@ -16,11 +16,18 @@ from benchmarks.networks import baseline_step
 from lmlab import api
 from lmlab.core.files import read_json
 from lmlab.core.folders import MODELS, SCORES, TRAIN, VALID
+from lmlab.core.params import merge
 from lmlab.plotting import BPC, GREY, Canvas, log_axis
 from lmlab.scaffold.overlay import write_params
 
 BASELINE_STEPS = 4000
 SEEDS = {"fast": 3, "best": 1}
+# `best` cut short, which needs less dropout.
+SHORT_STEPS = [600, 900]
+SHORT = {
+    "net": {"edge_dropout": 0.1, "input_dropout": 0.03},
+    "train": {"average": 0.1, "schedule": {"floor": 0.15}, "optimizer": {"weight_decay": 0.2}},
+}
 # Measured elsewhere on this split: bits per character, and seconds as a share of the baseline's.
 QUOTED = {"paq8px": (1.724, 120 / 650), "the baseline": (2.19, 1)}
 NANOGPT = 2.103
@@ -47,10 +54,10 @@ def _baseline_seconds():
     return BASELINE_STEPS * race({"baseline": baseline_step}, 3, 10)["baseline"].seconds
 
 
-def _run(name, seed):
+def _run(name, seed, changes=None):
     """The loss, the seconds in counting and training, and those of the whole process."""
     entry = {"seeds": 1, "train": {"seed": seed, "threads": THREADS}}
-    write_params(Path("params.yaml"), {"networks": {name: entry}})
+    write_params(Path("params.yaml"), {"networks": {name: merge(entry, changes or {})}})
     output, process = _stage("stages.train", name)
     _stage("stages.score", name)
     training = float(re.search(r"([\d.]+) s in training", output)[1])
@@ -79,28 +86,36 @@ def records():
             each = [_run(name, seed) for seed in range(seeds)]
             runs[name] = [statistics.fmean(column) for column in zip(*each, strict=True)]
         sampling = race({name: partial(_sampling, name) for name in SEEDS}, 3)
+        for steps in SHORT_STEPS:
+            runs[f"best, {steps} steps"] = _run(
+                "best", 0, merge(SHORT, {"train": {"steps": steps}})
+            )
     baseline = (before + _baseline_seconds()) / 2
 
     print(f"\nThe baseline's {BASELINE_STEPS:,} steps, scaled from medians of 30: {baseline:.0f} s")
     for name, (bpc, seconds) in points.items():
-        print(f"  {name:6} bpc {bpc:.3f}; the whole corpus {seconds:6.2f} s")
+        print(f"  {name:16} bpc {bpc:.3f}; the whole corpus {seconds:6.2f} s")
     for name, (bpc, seconds, process) in runs.items():
         print(
-            f"  {name:6} bpc {bpc:.3f}; counting and training {seconds:6.2f} s"
+            f"  {name:16} bpc {bpc:.3f}; counting and training {seconds:6.2f} s"
             f" (1/{baseline / seconds:.1f}), process {process:6.2f} s (1/{baseline / process:.1f})"
         )
     show("Sampling from them", sampling, 1000, "tokens/s")
     quoted = {f"{name} (quoted)": (bpc, share * baseline) for name, (bpc, share) in QUOTED.items()}
-    _plot({name: run[:2] for name, run in runs.items()} | points | quoted)
+    shorter = [run[:2] for name, run in runs.items() if name not in SEEDS]
+    _plot({name: runs[name][:2] for name in SEEDS} | points | quoted, shorter)
 
 
-def _plot(points):
+def _plot(points, shorter):
     canvas = Canvas(Path("build"))
     with canvas.figure("loss-against-seconds") as (axes,):
         for name, style in canvas.models(points).items():
-            point, side = points[name][::-1], "right" if name in SEEDS else "left"
-            shift = -8 if name in SEEDS else 8
+            point, side = points[name][::-1], "right" if name == "fast" else "left"
+            shift = -8 if name == "fast" else 8
             axes.plot(*point, markersize=8, **style)
+            if name == "best":
+                losses, seconds = zip(*shorter, points[name], strict=True)
+                axes.plot(seconds, losses, marker=".", color=style["color"])
             axes.annotate(name, point, (shift, -3), textcoords="offset points", ha=side)
         axes.axhline(NANOGPT, color=GREY, ls=":", label="nanoGPT on a GPU")
         log_axis(axes.xaxis)
