@@ -31,8 +31,13 @@ networks!:
   best-long:
     recipe: best
     tokenizer: word
-    net: {counts: {unigram_windows: [512, 8192], recency: []}}
-    train: {steps: 4400, threads: 2, evaluations: 0}
+    net:
+      width: 160
+      input_dropout: 0.05
+      edge_dropout: 0.18
+      attention: {heads: 5}
+      counts: {unigram_windows: [512, 8192], recency: []}
+    train: {steps: 4000, threads: 2, evaluations: 0, optimizer: {weight_decay: 0.08}}
 
 mixtures!: null
 studies!: null
