@@ -26,8 +26,7 @@ def run_every_stage(monkeypatch, lab):
     monkeypatch.chdir(lab)
     monkeypatch.setattr(sys, "path", [str(tiny.ROOT), *sys.path])
     with reading() as pipeline:
-        names = [name for name in pipeline.names if name != "validate"]
-        commands = [pipeline.commands(name)[0].split()[2:] for name in names]
+        commands = [pipeline.commands(name)[0].split()[2:] for name in pipeline.names]
     for script, *arguments in commands:
         if record := import_module(script).main(Params(), *arguments):
             Record({}, {}, {}).write(record)
