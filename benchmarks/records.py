@@ -112,15 +112,16 @@ def _plot(points, shorter):
         for name, style in canvas.models(points).items():
             point, side = points[name][::-1], "right" if name == "fast" else "left"
             shift = -8 if name == "fast" else 8
+            drop = -10 if name == "best" else -3  # clear of paq8px
             axes.plot(*point, markersize=8, **style)
             if name == "best":
                 losses, seconds = zip(*shorter, points[name], strict=True)
                 axes.plot(seconds, losses, marker=".", color=style["color"])
-            axes.annotate(name, point, (shift, -3), textcoords="offset points", ha=side)
+            axes.annotate(name, point, (shift, drop), textcoords="offset points", ha=side)
         axes.axhline(NANOGPT, color=GREY, ls=":", label="nanoGPT on a GPU")
         log_axis(axes.xaxis)
         axes.set(xlabel="seconds of training or compressing", ylabel=BPC)
         axes.margins(x=0.1, y=0.15)
-        axes.set_xlim(right=30 * max(seconds for _, seconds in points.values()))
+        axes.set_xlim(right=60 * max(seconds for _, seconds in points.values()))
         axes.legend(loc="lower left")
     print("  The plot is build/loss-against-seconds.png")

@@ -67,11 +67,12 @@ def token_rows(
 def model_rows(
     model: LanguageModel, tokens: Tokens, in_windows: bool = False, top: bool = True
 ) -> Iterator[Columns]:
-    """A model's table, in parts. Without `top` it may have only the tokens and their bits."""
+    """A model's table, in parts. Without `top` it may have only the bits."""
     if not isinstance(model, NgramModel):
-        return token_rows(
-            model.tokenizer, (disjoint if in_windows else sliding)(model, tokens), tokens
-        )
+        predictions = (disjoint if in_windows else sliding)(model, tokens)
+        if top:
+            return token_rows(model.tokenizer, predictions, tokens)
+        return ({"bits": bits_of(*pair)} for pair in with_targets(predictions, tokens))
     parts = _from_counts(model, tokens, PUBLISHED_WINDOW if in_windows else len(tokens), top)
     return _with_offsets(model.tokenizer, parts) if top else parts
 
