@@ -31,6 +31,7 @@ SHORT = {
 # Measured elsewhere on this split: bits per character, and seconds as a share of the baseline's.
 QUOTED = {"paq8px": (1.724, 120 / 650), "the baseline": (2.19, 1)}
 NANOGPT = 2.103
+LABEL_OFFSETS = {"fast": (-8, -3), "best": (8, -10)}  # in points, clear of the compressors
 
 
 def commands():
@@ -110,13 +111,12 @@ def _plot(points, shorter):
     canvas = Canvas(Path("build"))
     with canvas.figure("loss-against-seconds") as (axes,):
         for name, style in canvas.models(points).items():
-            point, side = points[name][::-1], "right" if name == "fast" else "left"
-            shift = -8 if name == "fast" else 8
-            drop = -10 if name == "best" else -3  # clear of paq8px
+            point, (shift, drop) = points[name][::-1], LABEL_OFFSETS.get(name, (8, -3))
             axes.plot(*point, markersize=8, **style)
             if name == "best":
                 losses, seconds = zip(*shorter, points[name], strict=True)
                 axes.plot(seconds, losses, marker=".", color=style["color"])
+            side = "right" if shift < 0 else "left"
             axes.annotate(name, point, (shift, drop), textcoords="offset points", ha=side)
         axes.axhline(NANOGPT, color=GREY, ls=":", label="nanoGPT on a GPU")
         log_axis(axes.xaxis)
