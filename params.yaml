@@ -168,7 +168,7 @@ mixtures:
   window-kn: {members: [window, kn6-held]}
 
 # Of `steps` and `passes` (epochs), the smaller budget holds. `taper` adds epochs on a short text,
-# or takes them away if it is negative.
+# or takes them away if it is negative. `decay_taper` adds weight decay there.
 recipes:
   reference:
     net:
@@ -328,6 +328,7 @@ recipes:
       steps: 2000
       passes: 0.67
       taper: 0.38
+      decay_taper: 0.6
       batch: 16
       length: 64
       optimizer:
@@ -358,12 +359,13 @@ recipes:
       mlp: {activation: relu2, ratio: 3}
     train:
       steps: 3800
-      passes: 21
-      taper: -0.47
+      passes: 16
+      taper: -0.15
+      decay_taper: 1.3
       min_steps: 400
       batch: 4
       length: 512
-      own_loss: 0.3
+      own_loss: 0.2
       spelling: 0.5
       average: 0.08
       optimizer:
@@ -372,7 +374,7 @@ recipes:
         matrix_rate: 0.02
         head_rate: 0.006
         betas: [0.8, 0.95]
-        weight_decay: 0.15
+        weight_decay: 0.045
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9, floor: 0.25}
       evaluations: 2
   # On so little text that many epochs are cheap.

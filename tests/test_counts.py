@@ -84,9 +84,9 @@ def test_the_recency_boost_against_a_count_at_each_place(before, time):
 
 
 def test_no_training_window_has_seen_its_own_tokens():
-    rehearsed = rehearse(np.arange(10), 10, CONFIG)
-    seen = rehearsed.at(torch.tensor([1, 6, 8, 13]), 3, reach=12, filler=-1).seen
-    kept = [[token for token in row if token >= 0] for row in seen.tolist()]
+    rehearsed = rehearse(np.arange(10), 10, CountsConfig(recency=[12]))
+    seen = rehearsed.at(torch.tensor([1, 6, 8, 13]), 3).seen
+    kept = [[token for token in row if token < 10] for row in seen.tolist()]
     assert kept == [[0, 1, 2, 3], [*range(9)], [8, 9, 0], [*range(6)]]
 
 
@@ -95,7 +95,7 @@ def test_training_sees_the_loss_that_scoring_would_give():
     tokens, known = torch.randint(8, (1, 21)), len(net.counts.text)
     scored = net(tokens[:, :-1], targets=tokens[:, 1:]).log_probs
     whole = np.append(net.counts.text, tokens)
-    rehearsed = rehearse(whole, 8, net.config.counts).at(torch.tensor([known]), 20, 50, 8)
+    rehearsed = rehearse(whole, 8, net.config.counts).at(torch.tensor([known]), 20)
     trained = net(tokens[:, :-1], targets=tokens[:, 1:], rehearsed=rehearsed).log_probs
     torch.testing.assert_close(trained, scored)
 

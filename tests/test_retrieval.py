@@ -11,6 +11,7 @@ from lmlab.core.errors import LabError
 from lmlab.inference.loading import extended
 from lmlab.nets.transformer.maps import attention_maps
 from lmlab.scoring.needles import NEEDLE, Needles, needle_bits, pairs, savings
+from lmlab.scoring.windows import window_bits
 from lmlab.studies.extension.measure import _by_position
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.held_out import TrainingTokens
@@ -117,7 +118,8 @@ def test_a_batch_depends_on_the_seed_and_the_step_alone():
 def test_the_loss_by_position_is_flat_for_a_model_that_has_all_the_context_it_uses():
     text = tiny.dataset(tiny.TEXT[:5000])
     trigram = tiny.model(tiny.stored_ngram(text))
-    curve = _by_position(trigram, text.valid[:330].reshape(10, 33))
+    windows = text.valid[:330].reshape(10, 33)
+    curve = _by_position(trigram, windows, window_bits(trigram, windows))
     assert list(curve) == [f"{first}-{first + 3}" for first in range(1, 33, 4)]
     first, *later = curve.values()
     assert first > later[0] and later == pytest.approx([later[0]] * 7)

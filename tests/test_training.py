@@ -63,6 +63,32 @@ def test_a_short_budget_is_spent_in_smaller_batches(net, min_steps, steps):
     assert fitted.record["steps"] == steps and fitted.model.config["size"]["tokens"] == 8192
 
 
+@pytest.mark.parametrize(
+    ("decay", "taper", "min_steps", "applied"),
+    [
+        (0.01, 0.5, 0, 0.15625),  # a million is 15.625 squared times the text
+        (0.01, 0.5, 10, 0.15625 / 4),  # in batches of a quarter the size
+        (0.01, 2, 0, 1.5),
+        (3, 2, 0, 3),
+    ],
+)
+def test_a_short_text_gets_more_weight_decay(decay, taper, min_steps, applied):
+    data = tiny.dataset(tiny.random_text(4095), tiny.LETTERS)
+
+    def trained(decay, **train):
+        optimizer = {"rate": 0.02, "weight_decay": decay}
+        config = tiny.config({"context": 512}, steps=None, passes=2, optimizer=optimizer, **train)
+        return weights(fit(data, config, tiny.RUNTIME))
+
+    by_hand = trained(applied, batch=1 if min_steps else 4)
+    assert trained(decay, decay_taper=taper, min_steps=min_steps) == by_hand
+
+
+def test_a_long_text_keeps_its_weight_decay():
+    config = tiny.config(decay_taper=1, optimizer={"weight_decay": 0.1})
+    assert config.train.sized_for(10**8, config.net).optimizer.weight_decay == 0.1
+
+
 CAPITALS = tiny.dataset("ab\n" * 300, valid="Ab\nZb\n" * 9)  # neither occurs in training
 
 

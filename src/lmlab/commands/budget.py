@@ -14,7 +14,7 @@ from lmlab.tokenizers.held_out import HELD_OUT, TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import Entry
 from lmlab.training.fitting import fit
-from lmlab.training.loop import evaluated_steps
+from lmlab.training.plan import evaluated_steps
 from lmlab.training.settings import NetworkConfig
 
 TRIAL_SHARE, LONGEST_TRIAL = 0.06, 20.0  # of the time, and in seconds

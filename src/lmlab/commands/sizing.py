@@ -17,9 +17,9 @@ from lmlab.nets.network import ArchitectureConfig, Network
 from lmlab.nets.size import measure
 from lmlab.pretrained.hub import PretrainedConfig
 from lmlab.pretrained.loading import read_shape
-from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import network_config
+from lmlab.training.plan import Plan
 
 TOKENS_PER_PARAMETER = 20.0  # the rule of thumb from Hoffmann et al. (2022)
 Flops = Annotated[float, Field(ge=1, le=1e40)]
@@ -74,13 +74,9 @@ def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, 
     if (TOKENIZERS / config.tokenizer).exists():
         catalogue.refuse_stale(TOKENIZERS / config.tokenizer, f"tokenize@{config.tokenizer}")
         data = Dataset.open(config.tokenizer)
-        text = min(
-            len(TrainingTokens(data.train, train.hold_out)), train.max_tokens or len(data.train)
-        )
-        train = train.sized_for(text, net)
-        length = min(train.length or length, text - 1)
-        tokens = train.step_count(text, length) * train.batch * length
-        return net, costing.vocab or len(data.tokenizer.pieces), tokens, length
+        plan = Plan.of(data.train, train, net)
+        vocab = costing.vocab or len(data.tokenizer.pieces)
+        return net, vocab, plan.steps * plan.tokens_a_step, plan.batches.length
     if not costing.vocab or (train.passes and not costing.tokens):
         build = f"lmlab repro tokenize@{config.tokenizer}"
         raise LabError(f"its size depends on the text: run `{build}`, or give --vocab and --tokens")

@@ -7,12 +7,11 @@ The network learns which of them exist, and shares probability between them and 
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
 from lmlab.core.params import Config
-from lmlab.nets.layers import Linear, delay, suffix_hashes
+from lmlab.nets.layers import Linear, delay, gate_shares, suffix_hashes
 from lmlab.nets.limits import Count, CountOrZero
 
 
@@ -74,8 +73,8 @@ class Copying(nn.Module):
         score = self.gate(hidden).float() - 3  # so that training starts near the plain softmax
         if self.query is not None:
             score = score + (self.key(token) * self.query(hidden)[:, :, None]).sum(-1)
-        share = F.pad(score.masked_fill(~found, -torch.inf), (1, 0)).softmax(-1)
-        own, copied = share[..., :1] * log_p.exp(), share[..., 1:]
+        own_share, copied = gate_shares(score, found)
+        own = own_share * log_p.exp()
         if targets is None:
             p = own.scatter_add_(-1, token, copied)
         else:

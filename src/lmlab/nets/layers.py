@@ -23,6 +23,12 @@ class RmsNorm(nn.Module):
         return rms_normalise(x, self.eps) * self.weight
 
 
+def gate_shares(scores: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    """The probability left to the network's own softmax, whose score is 0, and that of others."""
+    shares = F.pad(scores.masked_fill(~present, -torch.inf), (1, 0)).softmax(-1)
+    return shares[..., :1], shares[..., 1:]
+
+
 def delay(x: Tensor, steps: int) -> Tensor:
     """`x` (rows, time, ...) moved later in time, with zeros before its start."""
     return F.pad(x, (0, 0) * (x.dim() - 2) + (steps, 0))[:, : x.shape[1]]

@@ -18,21 +18,19 @@ from tqdm import tqdm
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokens
 from lmlab.nets.network import Network
-from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
 from lmlab.training.averaging import MovingAverage
 from lmlab.training.batches import Batches, spread_windows
 from lmlab.training.curriculum import Curriculum
+from lmlab.training.plan import Plan
 from lmlab.training.resume import Checkpoint, Tensors
 from lmlab.training.safeguards import Diverged, Progress, check_first_loss
 from lmlab.training.settings import TrainConfig
 from lmlab.training.spelling import fold_spelling, folded_weights, share_spelling
 from lmlab.training.step import Stepper
 
-LEGS, LONGEST_LEG = 20, 50
 MOST_LOGITS = 1 << 25  # of an evaluated window that is longer than those of training
-EARLIEST_EVALUATION = 16  # the step, of those that `keep_best` adds
 
 
 @dataclass(frozen=True)
@@ -55,27 +53,17 @@ def train(
     watch: Callable[[list[Json]], None] | None = None,
 ) -> TrainingRun:
     """Train `net` in place. After each leg, `watch` is shown the curve so far."""
-    tokens = TrainingTokens(data.train, config.hold_out)
-    held_out = tokens.held_out
-    if config.max_tokens:
-        tokens = TrainingTokens(tokens.last(config.max_tokens), 0)
-    began, rehearsed = time.perf_counter(), None
-    if net.config.counts:
-        counted = tokens.last(net.config.counts.max_tokens)
-        tokens, rehearsed = TrainingTokens(counted, 0), net.counts.learn(counted)
-    seconds = time.perf_counter() - began
-    config = config.sized_for(len(tokens), net.config)
-    length = config.length or net.config.context
-    batches = Batches(tokens, config.batch, length, config.windows == "shuffled", config.seed)
-    steps = config.step_count(len(tokens), batches.length)
+    plan = Plan.of(data.train, config, net.config)
+    config, batches, steps = plan.config, plan.batches, plan.steps
+    stops, evaluations, snapshots = plan.stops, plan.evaluations, plan.snapshots
     lessons: Batches | Curriculum = batches
     if config.curriculum:
         lessons = Curriculum(batches, config.curriculum, data.tokenizer, steps)
-    evaluations = evaluated_steps(config, steps)
-    snapshots = {max(round(share * steps), 1) for share in config.snapshots}
-    leg = min(math.ceil(steps / LEGS), LONGEST_LEG)
-    stops = sorted({*range(leg, steps, leg), steps, *evaluations, *snapshots})
 
+    began, rehearsed = time.perf_counter(), None
+    if net.config.counts:
+        rehearsed = net.counts.learn(batches.tokens.last(len(batches.tokens)))
+    seconds = time.perf_counter() - began
     if config.spelling:
         share_spelling(net, data.tokenizer.pieces, config.spelling)
     average = (
@@ -92,6 +80,7 @@ def train(
     def bits(text: Tokens) -> float:
         # In training, counts reach back past the window; here they have only the window.
         longest = min(net.config.context, MOST_LOGITS // net.tokens.num_embeddings)
+        length = config.length or net.config.context
         window = max(length, longest) if net.config.counts else length
         windows = spread_windows(text, window, config.evaluated_tokens)
         return stepper.evaluate(torch.from_numpy(windows)) / math.log(2)
@@ -99,7 +88,7 @@ def train(
     def evaluate() -> Json:
         losses = {"valid_bits": bits(data.valid)}
         if config.chooses_step:
-            losses["held_out_bits"] = ranks.from_first(bits(held_out))
+            losses["held_out_bits"] = ranks.from_first(bits(plan.held_out))
             if progress.improved(losses["held_out_bits"]):
                 kept["best"] = stepper.save(weights_only=True)
         return losses
@@ -154,18 +143,8 @@ def train(
     fold_spelling(net)
     net.eval()
     taken = {step: kept[str(step)] for step in sorted(snapshots) if str(step) in kept}
-    per_step = config.batch * batches.length
-    passes = progress.step * per_step / len(tokens)
-    return TrainingRun(progress, taken, batches.length, per_step, passes, seconds)
-
-
-def evaluated_steps(config: TrainConfig, steps: int) -> set[int]:
-    even = {-(-steps * n // config.evaluations) for n in range(1, config.evaluations + 1)}
-    if not config.keep_best:
-        return even
-    # On a short text, the best step may come long before the first of those.
-    halvings = (min(even) >> n for n in range(1, steps.bit_length()))
-    return even | {step for step in halvings if step >= EARLIEST_EVALUATION}
+    passes = progress.step * plan.tokens_a_step / len(batches.tokens)
+    return TrainingRun(progress, taken, batches.length, plan.tokens_a_step, passes, seconds)
 
 
 def _run_leg(

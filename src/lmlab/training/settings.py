@@ -23,6 +23,7 @@ from lmlab.training.schedules import Schedule
 
 MOST_BATCH, MOST_BATCH_TOKENS = 1 << 16, 1 << 24
 SHORTEST_WINDOW = 128  # that `min_steps` cuts down to
+MOST_TAPERED_DECAY = 1.5  # with more, weights fade as fast as they are learned
 
 
 class TrainConfig(Config):
@@ -33,6 +34,7 @@ class TrainConfig(Config):
     )
     passes: PositiveFloat | None = None
     taper: float = Field(default=0.0, gt=-1, lt=1)  # passes go with (a million / tokens) ** taper
+    decay_taper: float = Field(default=0.0, ge=0, le=2)  # so does weight decay, on fewer tokens
     batch: int = Field(ge=1, le=MOST_BATCH)  # windows a step, over all processes
     length: Context | None = None  # of those windows, if shorter than the context
     min_steps: NonNegativeInt = 0  # if `passes` give fewer, the batch shrinks
@@ -83,8 +85,8 @@ class TrainConfig(Config):
         steps = self._token_budget(tokens) / (self.batch * window)
         return math.ceil(min(steps, self.steps or math.inf))
 
-    def sized_for(self, tokens: int, net: ArchitectureConfig) -> Self:
-        """With half the windows, and then half their length, until there are `min_steps`."""
+    def _batch_shape(self, tokens: int, net: ArchitectureConfig) -> tuple[int, int]:
+        """Half the windows, and then half their length, until there are `min_steps`."""
         batch, length = self.batch, self.length or net.context
         while self._token_budget(tokens) < self.min_steps * batch * length:
             if batch % (2 * self.processes * self.machines) == 0:
@@ -93,7 +95,21 @@ class TrainConfig(Config):
                 length //= 2
             else:
                 break
-        return self.model_copy(update={"batch": batch, "length": length})
+        return batch, length
+
+    def _weight_decay(self, tokens: int, batch_share: float) -> float:
+        """A short text is soon memorised, unless the weights forget faster."""
+        given = self.optimizer.weight_decay
+        tapered = given * max(1e6 / tokens, 1) ** self.decay_taper
+        # A batch that has shrunk keeps its decay per token.
+        return min(tapered * batch_share, max(given, MOST_TAPERED_DECAY))
+
+    def sized_for(self, tokens: int, net: ArchitectureConfig) -> Self:
+        batch, length = self._batch_shape(tokens, net)
+        share = batch * length / (self.batch * (self.length or net.context))
+        decay = {"weight_decay": self._weight_decay(tokens, share)}
+        optimizer = self.optimizer.model_copy(update=decay)
+        return self.model_copy(update={"batch": batch, "length": length, "optimizer": optimizer})
 
 
 class NetworkConfig(Config):

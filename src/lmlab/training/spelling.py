@@ -35,7 +35,7 @@ class Spelling(nn.Module):
         self.vectors, self.scale = nn.Parameter(torch.zeros(len(rows), width)), scale
 
     def forward(self, table: Tensor) -> Tensor:
-        return table + self.scale * F.embedding(self.traits, self.vectors).sum(1)
+        return table + self.scale * F.embedding_bag(self.traits, self.vectors, mode="sum")
 
 
 def _tables(net: Network) -> list[nn.Embedding | nn.Linear]:

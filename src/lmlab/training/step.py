@@ -77,12 +77,7 @@ class Stepper:
 
     def _backward(self, batch: Tensor, starts: Tensor, share: float) -> Tensor:
         """Add to the gradients, for windows that are this `share` of the batch."""
-        rehearsed = None
-        if self.rehearsed:
-            counts = self.net.counts
-            rehearsed = self.rehearsed.at(
-                starts, batch.shape[1] - 1, counts.config.reach, counts.vocab_size
-            )
+        rehearsed = self.rehearsed.at(starts, batch.shape[1] - 1) if self.rehearsed else None
         with self.autocast():
             output = self.model(batch[:, :-1], targets=batch[:, 1:], rehearsed=rehearsed)
         objective = loss = -output.log_probs.mean()

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lmlab.core.protocol import Tokens
@@ -13,7 +12,7 @@ from lmlab.nets.counts.recency import recency_boost
 from lmlab.nets.counts.rehearsal import Rehearsed, rehearse
 from lmlab.nets.counts.repeats import without_repeats
 from lmlab.nets.counts.tables import Tables
-from lmlab.nets.layers import Linear
+from lmlab.nets.layers import Linear, gate_shares
 
 
 class Counts(nn.Module):
@@ -57,8 +56,7 @@ class Counts(nn.Module):
         earlier = known[: -len(tokens)] if again else known  # no text may count itself
         text = np.concatenate([earlier, tokens], dtype=np.int32)[-self.config.max_tokens :]
         self.set_extra_state(torch.from_numpy(text))
-        tables = rehearse(text, self.vocab_size, self.config)
-        return Rehearsed(*(table[-len(tokens) :].to(self.by_order.device) for table in tables))
+        return rehearse(text, self.vocab_size, self.config).last(len(tokens), self.by_order.device)
 
     def read(self, history: Tensor, new: int, state: ForwardState, context: int) -> Reading:
         self.tables = self.tables or Tables(self.text.numpy(), self.vocab_size, self.config)
@@ -86,12 +84,11 @@ class Counts(nn.Module):
     ) -> Tensor:
         """Add the experts to `log_p`, which covers the vocabulary or else just `targets`."""
         totals = counted.totals[:, -hidden.shape[1] :].to(hidden.device)
-        scores = self.gate(hidden).float().masked_fill(totals == 0, -torch.inf)
-        shares = F.pad(scores, (1, 0)).softmax(-1)  # the network's own comes first
-        weights = shares[..., 1:] / totals.clamp(min=1)
+        own, shares = gate_shares(self.gate(hidden).float(), totals > 0)
+        weights = shares / totals.clamp(min=1)
         if isinstance(counted, Rehearsed):
             p = (weights * counted.hits).sum(-1, keepdim=True)
         else:
             p = torch.from_numpy(counted.weighted_counts(weights.detach().cpu().numpy())).to(log_p)
             p = p if targets is None else p.gather(-1, targets)
-        return torch.addcmul(p, shares[..., :1], log_p.exp()).clamp(min=1e-30).log()
+        return torch.addcmul(p, own, log_p.exp()).clamp(min=1e-30).log()

@@ -5,10 +5,11 @@ text. Training needs only the probability of the true next token, which is a rat
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from lmlab.core.protocol import Tokens
@@ -21,16 +22,23 @@ class Rehearsed(NamedTuple):
     latest: Tensor  # (..., order) what followed the last time, or the vocabulary's size if nothing
     hits: Tensor  # (..., experts) those of the places that the true next token followed
     seen: Tensor  # the tokens; a window has `reach` earlier ones, or fillers, before its own
+    reach: int
+    filler: int
 
-    def at(self, starts: Tensor, length: int, reach: int, filler: int) -> "Rehearsed":
+    def last(self, count: int, device: torch.device) -> "Rehearsed":
+        totals, latest, hits, seen = (table[-count:].to(device) for table in self[:4])
+        return self._replace(totals=totals, latest=latest, hits=hits, seen=seen)
+
+    def at(self, starts: Tensor, length: int) -> "Rehearsed":
         """From rows for the whole text to (windows, length, ...), reading it as a ring."""
-        size, offsets = len(self.seen), torch.arange(-reach, length, device=starts.device)
+        size, offsets = len(self.seen), torch.arange(-self.reach, length, device=starts.device)
         places = starts[:, None] % size + offsets
         # A window that runs on into the text's start must not have seen that start already.
         unseen = (places < 0) | ((places[:, -1:] >= size) & (offsets < 0))
-        seen = self.seen[places % size].long().masked_fill(unseen, filler)
-        places = places[:, reach:] % size
-        return Rehearsed(self.totals[places], self.latest[places], self.hits[places], seen)
+        seen = self.seen[places % size].long().masked_fill(unseen, self.filler)
+        places = places[:, self.reach :] % size
+        totals, latest, hits = self.totals[places], self.latest[places], self.hits[places]
+        return self._replace(totals=totals, latest=latest, hits=hits, seen=seen)
 
 
 def rehearse(tokens: Tokens, vocab_size: int, config: CountsConfig) -> Rehearsed:
@@ -59,5 +67,10 @@ def rehearse(tokens: Tokens, vocab_size: int, config: CountsConfig) -> Rehearsed
             )
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         list(pool.map(count, range(1, config.order + 2)))
-    tables = [table[:, config.longest : -1].T for table in (totals, latest, hits)]
-    return Rehearsed(*map(torch.from_numpy, [*tables, tokens.astype(np.int32)]))
+
+    def by_place(table: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(table[:, config.longest : -1].T)
+
+    seen = torch.from_numpy(tokens.astype(np.int32))
+    tables = by_place(totals), by_place(latest), by_place(hits)
+    return Rehearsed(*tables, seen, config.reach, filler=vocab_size)

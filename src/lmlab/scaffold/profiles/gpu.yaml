@@ -62,6 +62,7 @@ recipes:
     train:
       steps: 4000
       passes: 37.5
+      decay_taper: 0
       batch: 1
       length: 8192
       hold_out: 0.02

@@ -26,6 +26,7 @@ recipes:
       steps: 2000
       passes: 0.67
       taper: 0.38
+      decay_taper: 0.6
       batch: 16
       length: 64
       optimizer: {matrix_rate: 0.007, head_rate: 0.012, betas: [0.5, 0.99], weight_decay: 0.05}

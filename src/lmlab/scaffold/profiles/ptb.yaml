@@ -27,17 +27,17 @@ networks!:
     recipe: best
     tokenizer: word
     net: {input_dropout: 0.03, edge_dropout: 0.1, counts: {unigram_windows: [512, 8192], recency: []}}
-    train: {steps: 1400, threads: 2, evaluations: 0}
+    train: {steps: 1400, threads: 2, evaluations: 0, optimizer: {weight_decay: 0.065}}
   best-long:
     recipe: best
     tokenizer: word
     net:
-      width: 160
-      input_dropout: 0.05
-      edge_dropout: 0.18
-      attention: {heads: 5}
+      width: 192
+      input_dropout: 0.07
+      edge_dropout: 0.22
+      attention: {heads: 6}
       counts: {unigram_windows: [512, 8192], recency: []}
-    train: {steps: 4000, threads: 2, evaluations: 0, optimizer: {weight_decay: 0.08}}
+    train: {steps: 7000, threads: 2, evaluations: 0, optimizer: {weight_decay: 0.065}}
 
 mixtures!: null
 studies!: null

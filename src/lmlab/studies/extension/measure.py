@@ -13,7 +13,7 @@ from lmlab.analysis.intervals import Difference, Losses, block_means, compare
 from lmlab.core.files import Json
 from lmlab.core.folders import TRAIN
 from lmlab.core.params import Config
-from lmlab.core.protocol import LanguageModel, Tokens
+from lmlab.core.protocol import Floats, LanguageModel, Tokens
 from lmlab.core.study import StudyEntry
 from lmlab.inference.network import NetworkModel, NoSuchPosition
 from lmlab.nets.device import training_dtype
@@ -93,17 +93,18 @@ class Scored:
     losses: Losses
 
 
-def _by_position(model: LanguageModel, windows: Tokens) -> dict[str, float]:
+def _by_position(model: LanguageModel, windows: Tokens, whole: Floats) -> dict[str, float]:
     """The mean loss of the windows' last tokens, as more and more of what precedes them is read.
 
-    The targets stay the same, so the curve shows the model and not the text.
+    The targets stay the same, so the curve shows the model and not the text. `whole` has the
+    losses of the whole windows.
     """
     length = windows.shape[1] - 1
     width = max(length // GROUPS, 1)
     means = {}
     for end in range(length % width + width, length + 1, width):
-        bits = window_bits(model, windows[:, -end - 1 :], last=width)
-        means[f"{end - width + 1}-{end}"] = float(bits.mean(dtype=float))
+        bits = window_bits(model, windows[:, -end - 1 :], last=width) if end < length else whole
+        means[f"{end - width + 1}-{end}"] = float(bits[:, -width:].mean(dtype=float))
     return means
 
 
@@ -144,7 +145,7 @@ class Experiment:
             if tuned:
                 self._fine_tune(model, seed)
             bits.append(window_bits(model, windows))
-            curves.append(_by_position(model, windows) if is_compared else {})
+            curves.append(_by_position(model, windows, bits[-1]) if is_compared else {})
             found += [needle_bits(model, haystacks)] if haystacks else []
         per_token = characters_per_token(self.tokenizer)[self.passages[:, 1:]].mean()
         blocks = np.stack([block_means(each.ravel().astype(float)) for each in bits]) / per_token

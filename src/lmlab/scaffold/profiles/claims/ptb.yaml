@@ -30,6 +30,11 @@ claims:
     max: 78.4
     source: Zaremba et al. (2014)
     corpus: ptb
+  - name: best-long's test perplexity
+    metric: models.best-long.word_perplexity_test
+    max: 68
+    source: Finding
+    corpus: ptb
   - name: best-long beats best
     ascending: [models.best-long.word_perplexity_test, models.best.word_perplexity_test]
     source: Finding
