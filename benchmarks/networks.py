@@ -1,5 +1,6 @@
 """Training, scoring and sampling, at char-medium's shape."""
 
+import shutil
 from functools import partial
 
 import numpy as np
@@ -97,9 +98,10 @@ def step():
             sides = {"lmlab": partial(_our_step, net, rows)}
             sides |= {n: partial(peers.training_step, b, _batches(rows)) for n, b in others.items()}
             peer = list(others.values())[-1]
-            sides["the same, at its best"] = partial(
-                peers.training_step, peer, _batches(rows), True
-            )
+            at_best = partial(peers.training_step, peer, _batches(rows), best=True)
+            sides["the same, at its best"] = at_best
+            if shutil.which("g++"):
+                sides["and compiled"] = partial(at_best, compiled=True)
             show(
                 f"A training step on {rows} windows",
                 race(sides, *turns),

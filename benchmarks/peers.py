@@ -1,6 +1,7 @@
 """char-medium's shape as other code builds it, with its default settings or at its best.
 
 The best found on a CPU: bf16 autocast, eager attention, fused AdamW and lmlab's allocator settings.
+`torch.compile` adds to that, once it has had half a minute and a C++ compiler.
 """
 
 import torch
@@ -77,8 +78,10 @@ def loss(model, batch, best=False):
     return F.cross_entropy(logits.flatten(0, 1).float(), batch[:, 1:].flatten())
 
 
-def training_step(build, batches, best=False):
+def training_step(build, batches, best=False, compiled=False):
     model = built(build, best)
+    if compiled:
+        model.compile()
     optimizer = torch.optim.AdamW(model.parameters(), 2e-4, (0.9, 0.95), 1e-8, 0.1, fused=best)
 
     def step():
