@@ -43,6 +43,14 @@ def test_the_loss_is_that_of_the_last_tenth_and_nothing_else_is_left():
     assert sorted(map(str, Path().iterdir())) == ["out", "out.txt"]
 
 
+def test_every_recipe_is_scored_on_the_same_characters(monkeypatch):
+    monkeypatch.setattr("lmlab.commands.trained.MOST_VALIDATED", 500)
+    brief = {"steps": 2, "evaluated_tokens": 64}
+    network = train(FIRST, "network", recipe="modern", train=brief, **SMALL)
+    for model in (network, train(FIRST, "counts", recipe="kn6")):
+        assert model.valid == model.score_text(FIRST[18_000:18_500])
+
+
 def test_fine_tuning_starts_from_the_parent_and_learns_the_new_text(parent):
     child, start = train(SECOND, "child", init_from=parent), api.load(parent)
     assert child.before == start.score_text(SECOND[18_000:])
@@ -106,8 +114,9 @@ def test_minutes_become_steps_that_repeat_the_run(monkeypatch):
     monkeypatch.setattr(step.Stepper, "__call__", slow_step)
     for clock in ("time.monotonic", "time.perf_counter"):
         monkeypatch.setattr(clock, lambda: now[0])
-    options = SMALL | {"recipe": "modern", "train": {"evaluated_tokens": 64}}
+    options = SMALL | {"recipe": "modern", "train": {"evaluated_tokens": 64, "min_steps": 9999}}
     timed = train(FIRST, "timed", minutes=1, **options)
+    assert timed.config["params"]["train"]["batch"] == 1
     assert 57 <= now[0] <= 60
     flags = repeating(timed.config["params"]["train"]).split()[1::2]
     train(FIRST, "again", **parse_changes(flags, **options))

@@ -14,7 +14,7 @@ from lmlab.tokenizers.held_out import HELD_OUT, TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import Entry
 from lmlab.training.fitting import fit
-from lmlab.training.plan import evaluated_steps
+from lmlab.training.plan import Plan, evaluated_steps
 from lmlab.training.settings import NetworkConfig
 
 TRIAL_SHARE, LONGEST_TRIAL = 0.06, 20.0  # of the time, and in seconds
@@ -32,10 +32,13 @@ class Pace:
     model: Stored  # as the trial left it
 
 
-def _open_ended(config: NetworkConfig) -> NetworkConfig:
+def _open_ended(config: NetworkConfig, data: Dataset) -> NetworkConfig:
     """The time may allow more epochs than the text bears, so keep the best step."""
     train = config.train
+    sized = Plan.of(data.train, train, config.net).config  # while `passes` can still shrink it
     return config.with_train(
+        batch=sized.batch,
+        length=sized.length,
         passes=None,
         keep_best=True,
         hold_out=train.hold_out or HELD_OUT,
@@ -82,7 +85,7 @@ def for_time(
 
     `afterwards` gives the seconds that such a model takes once it is trained.
     """
-    configs = [_open_ended(config) for config in entry.candidates]
+    configs = [_open_ended(config, data) for config in entry.candidates]
     wanted = min(TRIAL_SHARE * (deadline - time.monotonic()), LONGEST_TRIAL)
     pace = _trial(configs[0].with_train(steps=FIRST_TRIAL), data, runtime, parent)
     if (steps := int(wanted / pace.step)) > 2 * FIRST_TRIAL:

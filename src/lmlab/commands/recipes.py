@@ -13,7 +13,7 @@ from lmlab.core.params import Params, lookup, merge, nested
 
 BLOCKS = ("runtime", "split", "tokenizers")  # a change to anything else is to the model's entry
 ARGUMENTS = ("text", "out", "recipe", "init_from", "minutes", "params")  # of `train` itself
-SET_BY_TIME = ("steps", "passes", "keep_best", "hold_out", "evaluations")
+SET_BY_TIME = ("steps", "passes", "batch", "length", "keep_best", "hold_out", "evaluations")
 USUAL_TOKENIZER = "bpe1024"  # for a recipe that names none
 OWN_TOKENIZER = "own"  # the name of one that is given by its settings
 

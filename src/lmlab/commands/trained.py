@@ -13,6 +13,8 @@ from lmlab.scoring.tables import Score
 from lmlab.tokenizers.building import TokenizerConfig
 from lmlab.tokenizers.tokens import Dataset, text_for
 
+MOST_VALIDATED = 300_000  # characters
+
 
 class Trained(Model):
     """A model, with what its training found."""
@@ -51,11 +53,16 @@ class Job:
         config = self.params.get(f"tokenizers.{tokenizer}", TokenizerConfig)
         return Dataset.build(self.splits, config)
 
-    def validate(self, model: Model, most_tokens: int | None) -> Score:
-        """The score on the validation text, or on about as much of it as an evaluation reads."""
-        text = "".join(text_for(model.raw.tokenizer, self.splits / VALID.name))
-        share = most_tokens / len(model.encode(text)) if most_tokens else 1
-        return model.score_text(text[: max(round(share * len(text)), 1)])
+    def validate(self, model: Model, evaluated_tokens: int | None) -> Score:
+        """The score on the start of the validation text, the same for all but pretrained models.
+
+        Those are slow, so they read about as much as one of their evaluations does.
+        """
+        text = "".join(text_for(model.raw.tokenizer, self.splits / VALID.name))[:MOST_VALIDATED]
+        if evaluated_tokens and "outside_data" in model.config:
+            share = evaluated_tokens / len(model.encode(text))
+            text = text[: max(round(share * len(text)), 1)]
+        return model.score_text(text)
 
     def finish(self, seeds: list[Stored], record: Json | None = None) -> Trained:
         refuse_existing(self.out)  # again, as the training may have taken hours
