@@ -359,8 +359,8 @@ recipes:
       mlp: {activation: relu2, ratio: 3}
     train:
       steps: 3800
-      passes: 16
-      taper: -0.15
+      passes: 17
+      taper: -0.22
       decay_taper: 1.3
       min_steps: 400
       batch: 4
@@ -372,7 +372,7 @@ recipes:
         kind: muon
         rate: 0.02
         matrix_rate: 0.02
-        head_rate: 0.006
+        head_rate: 0.0035
         betas: [0.8, 0.95]
         weight_decay: 0.045
       schedule: {kind: wsd, warmup: 0.01, decay: 0.9, floor: 0.25}

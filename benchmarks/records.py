@@ -22,11 +22,15 @@ from lmlab.scaffold.overlay import write_params
 
 BASELINE_STEPS = 4000
 SEEDS = {"fast": 3, "best": 1}
-# `best` cut short, which needs less dropout.
+# `best` cut short, which needs less dropout and a faster head.
 SHORT_STEPS = [600, 900]
 SHORT = {
     "net": {"edge_dropout": 0.1, "input_dropout": 0.03},
-    "train": {"average": 0.1, "schedule": {"floor": 0.15}, "optimizer": {"weight_decay": 0.06}},
+    "train": {
+        "average": 0.1,
+        "schedule": {"floor": 0.15},
+        "optimizer": {"head_rate": 0.006, "weight_decay": 0.06},
+    },
 }
 # Measured elsewhere on this split: bits per character, and seconds as a share of the baseline's.
 QUOTED = {"paq8px": (1.724, 120 / 650), "the baseline": (2.19, 1)}

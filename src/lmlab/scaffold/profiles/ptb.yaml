@@ -27,7 +27,11 @@ networks!:
     recipe: best
     tokenizer: word
     net: {input_dropout: 0.03, edge_dropout: 0.1, counts: {unigram_windows: [512, 8192], recency: []}}
-    train: {steps: 1400, threads: 2, evaluations: 0, optimizer: {weight_decay: 0.065}}
+    train:
+      steps: 1400
+      threads: 2
+      evaluations: 0
+      optimizer: {head_rate: 0.006, weight_decay: 0.135}
   best-long:
     recipe: best
     tokenizer: word
@@ -37,7 +41,11 @@ networks!:
       edge_dropout: 0.22
       attention: {heads: 6}
       counts: {unigram_windows: [512, 8192], recency: []}
-    train: {steps: 7000, threads: 2, evaluations: 0, optimizer: {weight_decay: 0.065}}
+    train:
+      steps: 7000
+      threads: 2
+      evaluations: 0
+      optimizer: {head_rate: 0.006, weight_decay: 0.065}
 
 mixtures!: null
 studies!: null
