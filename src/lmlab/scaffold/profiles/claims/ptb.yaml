@@ -30,10 +30,10 @@ claims:
     max: 78.4
     source: Zaremba et al. (2014)
     corpus: ptb
-  - name: best-long's test perplexity
+  - name: best-long, with its cache
     metric: models.best-long.word_perplexity_test
     max: 68
-    source: Finding
+    source: This project's target
     corpus: ptb
   - name: best-long beats best
     ascending: [models.best-long.word_perplexity_test, models.best.word_perplexity_test]
