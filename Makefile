@@ -1,14 +1,10 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python3.15 || echo python3)
 BIN := $(CURDIR)/.venv/bin
-NEW_ENOUGH := import sys; sys.version_info >= (3, 11) or sys.exit("error: lmlab needs Python 3.11 or newer; name one, as in make PYTHON=python3.12")
+NEW_ENOUGH := import sys; sys.version_info >= (3, 15) or sys.exit("error: lmlab needs Python 3.15 or newer; name one, as in make PYTHON=/path/to/python3.15")
 
-# `make TORCH=cpu` takes torch without gigabytes of CUDA. Only uv knows where such builds are.
-ifdef TORCH
-INSTALL := "$(BIN)/python" -m pip install --quiet uv && "$(BIN)/uv" pip install --python "$(BIN)/python" --torch-backend $(TORCH)
-else
-INSTALL := "$(BIN)/python" -m pip install
-endif
-INSTALL += --quiet --constraint constraints.txt
+# `make TORCH=cpu` takes torch without gigabytes of CUDA.
+INSTALL := "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --constraint constraints.txt
+INSTALL += $(if $(TORCH),--torch-backend $(TORCH))
 
 ifneq ($(wildcard ../shared/corpora),)
 export LMLAB_MIRROR ?= $(abspath ../shared/corpora)
@@ -39,7 +35,8 @@ diff: .venv/installed | .git
 # A .venv that is half made, or too old, is made anew.
 .venv/installed: pyproject.toml constraints.txt
 	@"$(BIN)/python" -c 'import pip; $(NEW_ENOUGH)' 2>/dev/null || \
-		{ $(PYTHON) -c '$(NEW_ENOUGH)' && $(PYTHON) -m venv --clear .venv; }
+		{ "$(PYTHON)" -c '$(NEW_ENOUGH)' && "$(PYTHON)" -m venv --clear .venv; }
+	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt uv
 	$(INSTALL) --editable .
 	touch $@
 
@@ -62,12 +59,24 @@ lint: .venv/installed-lint
 	"$(BIN)/mypy" --platform darwin --cache-dir .mypy_cache/darwin
 	"$(BIN)/lint-imports"
 
-bench: .venv/installed-bench .venv/tried-kenlm
+bench: .venv/installed-bench .venv/tried-kenlm .venv/tried-rustbpe
 	"$(BIN)/python" -m benchmarks $(ONLY)
 
-# It needs a C++ compiler and Python 3.12 or older. Without it, its tests are skipped, except in CI.
+# It needs a C++ compiler. Without it, its tests are skipped, except in CI. The binding that it
+# ships was generated for an older Python, so Cython writes it anew.
 .venv/tried-kenlm: .venv/installed
-	$(INSTALL) kenlm 2>.venv/kenlm.log || echo "kenlm did not build; see .venv/kenlm.log"
+	rm -rf .venv/kenlm*
+	{ $(INSTALL) cython && \
+		"$(BIN)/python" -m pip download --no-deps --constraint constraints.txt --dest .venv kenlm && \
+		tar -xf .venv/kenlm-*.tar.gz -C .venv && \
+		"$(BIN)/cython" --cplus .venv/kenlm-*/python/kenlm.pyx && \
+		$(INSTALL) .venv/kenlm-*/; \
+	} >.venv/kenlm.log 2>&1 || echo "kenlm did not build; see .venv/kenlm.log"
+	touch $@
+
+# It needs a Rust compiler. Without it, its rows are left out.
+.venv/tried-rustbpe: .venv/installed
+	$(INSTALL) rustbpe 2>.venv/rustbpe.log || echo "rustbpe did not build; see .venv/rustbpe.log"
 	touch $@
 
 .venv/installed-%: .venv/installed

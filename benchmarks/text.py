@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import rustbpe
 import tiktoken
 import tokenizers
 
@@ -28,6 +27,8 @@ from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.chunks import CHUNK
 from lmlab.tokenizers.tokens import Dataset, encode, primed
 from lmlab.tokenizers.words import train_words
+
+lazy import rustbpe
 
 VOCAB = 1024
 # The Rust peers' engine unrolls a bounded repeat, so they get the same rule without bounds.
@@ -91,7 +92,10 @@ def _training(text):
         rustbpe.Tokenizer().train_from_iterator(iter(lines), VOCAB, pattern=UNBOUNDED)
 
     ours = partial(train_bpe, [text], VOCAB)
-    return {"lmlab": lambda: ours, "tokenizers": lambda: theirs, "rustbpe": lambda: rust}
+    sides = {"lmlab": lambda: ours, "tokenizers": lambda: theirs}
+    if find_spec("rustbpe"):  # it needs a Rust compiler
+        sides["rustbpe"] = lambda: rust
+    return sides
 
 
 def _encoding(text):

@@ -14,9 +14,7 @@ torch.set_num_threads(1)
 def kenlm():
     if os.environ.get("CI"):
         return import_module("kenlm")
-    return pytest.importorskip(
-        "kenlm", reason="kenlm needs a C++ compiler and Python 3.12 or older"
-    )
+    return pytest.importorskip("kenlm", reason="kenlm needs a C++ compiler")
 
 
 @pytest.fixture(autouse=True)

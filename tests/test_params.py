@@ -100,7 +100,7 @@ def test_the_order_of_a_mapping_is_never_seen():
 
 
 def test_params_and_claims_of_the_first_release_are_migrated():
-    params = YAML().load(tiny.ROOT / "tests/params-0.1.0.yaml")
+    params = YAML().load(tiny.ROOT / "tests/data/params-0.1.0.yaml")
     paths = ["sweeps.ablation.against.no-conv.low", "sweeps.scaling.variants.w16-125.bpc_windows"]
     claims = {"claims": [{"ascending": paths}, {"metric": "models.moe-2.bpc"}]}
     migrate(params, claims)

@@ -1,7 +1,7 @@
 """Small texts and models for the tests."""
 
+import lzma
 from pathlib import Path
-from pydoc_data.topics import topics
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from lmlab.tokenizers.tokens import Dataset, primed
 from lmlab.training.settings import NetworkConfig
 
 ROOT = Path(__file__).resolve().parents[1]
-TEXT = "".join(dict.fromkeys(topics.values()))
+TEXT = lzma.decompress((ROOT / "tests/data/python-reference.txt.xz").read_bytes()).decode()
 RUNTIME = Runtime(threads=1, device="cpu", precision="fp32")
 LETTERS = CharacterTokenizer("\0abcdef")
 

@@ -17,12 +17,12 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: make verify
       - name: Show what changed
         if: ${{ !cancelled() && github.event_name == 'pull_request' }}
@@ -33,36 +33,32 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 45
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.12"]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
-          fetch-depth: 0 # the tests make a lab with release 0.1.0
-      - uses: actions/setup-python@v5
+          fetch-depth: 0 # the tests make labs with earlier releases
+      - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
-      - uses: mamba-org/setup-micromamba@v2 # for llama.cpp
+          python-version-file: .python-version
+      - uses: mamba-org/setup-micromamba@v3 # for llama.cpp
       - run: .ci/run
 
-  # Where kenlm does not build, and where tests/pipeline lacks the Linux tools that it drives.
+  # Without tests/pipeline, which drives Linux tools, and without the oracles that must be built.
   elsewhere:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, macos-latest, windows-latest]
+        os: [macos-latest, windows-latest]
     defaults:
       run:
         shell: bash
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: pip install uv
       - run: uv pip install --system --torch-backend cpu --constraint constraints.txt --editable ".[test]"
       - run: pytest --ignore tests/pipeline -m "not kenlm and not llama_cpp"

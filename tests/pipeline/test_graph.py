@@ -11,7 +11,7 @@ from lmlab.core.params import read_yaml
 STAGES = {n: s.get("do", s) for n, s in read_yaml(tiny.ROOT / "dvc.yaml")["stages"].items()}
 del STAGES["validate"]  # it writes no result, so nothing of it can be stale
 # These run in every stage, and change no result.
-HARMLESS = [Path("stages/__init__.py"), Path("src/lmlab/process")]
+HARMLESS = [Path("src/lmlab/__init__.py"), Path("stages/__init__.py"), Path("src/lmlab/process")]
 # What a script imports by name.
 FOUND_BY_NAME = {
     "stages.results": ["comparisons/*/measure.py"],
@@ -65,4 +65,4 @@ def test_deps_are_the_code_that_a_stage_imports(name):
 
 
 def test_packages_hold_no_code_that_deps_could_miss():
-    assert not [file for file in tiny.ROOT.glob("src/**/__init__.py") if file.stat().st_size]
+    assert not [file for file in tiny.ROOT.glob("src/*/*/**/__init__.py") if file.stat().st_size]

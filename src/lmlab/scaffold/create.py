@@ -28,6 +28,7 @@ FILES = [
     "pyproject.toml",
     "constraints.txt",
     "LICENSE",
+    ".python-version",
     ".dvcignore",
     ".gitattributes",
     ".gitignore",

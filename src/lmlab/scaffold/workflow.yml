@@ -16,12 +16,12 @@ jobs:
     env:
       TORCH: cpu
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: make verify
       - name: Show what changed
         if: ${{ !cancelled() && github.event_name == 'pull_request' }}

@@ -33,7 +33,7 @@ class Stepper:
         self.optimizers = build_optimizers(net, config.optimizer, dtype)
         self.model: nn.Module = net
         if dist.is_initialized():
-            self.model = nn.parallel.DistributedDataParallel(net, broadcast_buffers=False)
+            self.model = nn.parallel.DistributedDataParallel(net, forward_sync_buffers=False)
         self.scale = torch.ones((), device=self.device)  # a tensor, so that a CUDA graph reads it
         self.starts = torch.zeros(
             config.batch // ranks.count(), dtype=torch.long, device=self.device

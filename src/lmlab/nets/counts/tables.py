@@ -31,7 +31,8 @@ class Tables:
             if length > config.order:
                 continue
             followers, lengths = whole.text[grams.places + 1], whole.match_lengths[grams.places + 1]
-            self.latest.append(np.append(followers[np.append(starts[1:], 0) - 1], vocab_size))
+            last_followers = followers[np.append(starts[1:], 0) - 1]
+            self.latest.append(np.concatenate([last_followers, [vocab_size]], dtype=np.int64))
             for expert in (each for each in self.experts if each.order == length):
                 # What lies in a window is read from the tail, and the last place has no follower.
                 kept = expert.keeps(lengths) & (followers < vocab_size) & (not expert.window)
