@@ -1,9 +1,24 @@
 # A stage reruns when one of its params or deps changes. Deps list the code that it imports, less
-# lmlab/process, which changes no result: tests/pipeline/test_graph.py holds them to that.
+# lmlab/lab, which changes no result: tests/pipeline/test_graph.py holds them to that.
 
-# Empty defaults, so that any of these blocks can be deleted from params.yaml.
 vars:
-  - ngrams: {}
+  # Short names for the deps that many stages have.
+  - shared_deps:
+      - &pins reports/pins/models.txt
+      - &core src/lmlab/core
+      - &corpus src/lmlab/corpus
+      - &tokenizers src/lmlab/tokenizers
+      - &ngram src/lmlab/ngram
+      - &nets src/lmlab/nets
+      - &training src/lmlab/training
+      - &models src/lmlab/models
+      - &scoring src/lmlab/scoring
+      - &metrics src/lmlab/scoring/metrics.py
+      - &comparisons src/lmlab/comparisons
+      - &subject src/lmlab/studies/subject.py
+  # Empty defaults, so that any of these blocks can be deleted from params.yaml.
+  - recipes: {}
+    ngrams: {}
     networks: {}
     pretrained: {}
     fine_tuned: {}
@@ -16,7 +31,7 @@ stages:
   validate:
     cmd: python -m stages.validate
     params: [params.yaml: ]
-    deps: [stages/validate.py, src/lmlab/check_params.py]
+    deps: [stages/validate.py, src/lmlab/lab/validation.py]
     outs:
       # Neither git nor the cache has it, so an experiment's copy of the lab is always checked.
       - .validated: {cache: false}
@@ -24,7 +39,7 @@ stages:
   # The pins of the libraries that can change a result. Other pins rerun nothing further.
   pins:
     cmd: python -m stages.pins
-    deps: [constraints.txt, stages/pins.py, src/lmlab/core]
+    deps: [constraints.txt, stages/pins.py, *core]
     outs:
       - reports/pins: {cache: false}
       - reports/records/pins.json: {cache: false}
@@ -32,7 +47,7 @@ stages:
   corpus:
     cmd: python -m stages.corpus
     params: [corpus]
-    deps: ["${corpus.path}", stages/corpus.py, src/lmlab/core, src/lmlab/corpus]
+    deps: ["${corpus.path}", stages/corpus.py, *core, *corpus]
     outs:
       # DVC would empty the folder first, with any text of the user's that was put there.
       - data/raw: {persist: true}
@@ -41,7 +56,7 @@ stages:
   split:
     cmd: python -m stages.split
     params: [split]
-    deps: [data/raw, stages/split.py, src/lmlab/core, src/lmlab/corpus]
+    deps: [data/raw, stages/split.py, *core, *corpus]
     outs: [data/splits, data/records/split.json]
 
   tokenize:
@@ -49,8 +64,7 @@ stages:
     do:
       cmd: python -m stages.tokenize ${key}
       params: ["tokenizers.${key}"]
-      deps: [data/splits, reports/pins/models.txt, stages/tokenize.py, src/lmlab/core,
-        src/lmlab/tokenizers]
+      deps: [data/splits, *pins, stages/tokenize.py, *core, *tokenizers]
       outs: ["data/tokenizers/${key}", "data/records/tokenize-${key}.json"]
 
   count:
@@ -58,17 +72,25 @@ stages:
     do:
       cmd: python -m stages.count ${key}
       params: ["ngrams.${key}"]
-      deps: ["data/tokenizers/${item.tokenizer}", reports/pins/models.txt, stages/count.py,
-        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram]
+      deps: ["data/tokenizers/${item.tokenizer}", *pins, stages/count.py, *core, *tokenizers, *ngram]
       outs: ["data/models/${key}"]
+
+  # A network's params cannot name the recipes that its own extends, so it depends on this file.
+  recipe:
+    foreach: ${recipes}
+    do:
+      cmd: python -m stages.recipe ${key}
+      params: [recipes]
+      deps: [stages/recipe.py, *core]
+      outs: ["data/recipes/${key}.json"]
 
   train:
     foreach: ${networks}
     do:
       cmd: python -m stages.train ${key}
       params: ["networks.${key}", "recipes.${item.recipe}", runtime]
-      deps: ["data/tokenizers/${item.tokenizer}", reports/pins/models.txt, stages/train.py,
-        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training]
+      deps: ["data/tokenizers/${item.tokenizer}", "data/recipes/${item.recipe}.json", *pins,
+        stages/train.py, *core, *tokenizers, *nets, *training]
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
         - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}
@@ -78,8 +100,8 @@ stages:
     do:
       cmd: python -m stages.fetch ${key}
       params: ["pretrained.${key}"]
-      deps: [stages/fetch.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/nets,
-        src/lmlab/pretrained]
+      deps: [stages/fetch.py, *core, *tokenizers, *nets, src/lmlab/models/pretrained,
+        src/lmlab/export/names.py]
       outs: ["data/models/${key}"]
 
   # A block of its own, since a dep cannot be optional.
@@ -88,8 +110,8 @@ stages:
     do:
       cmd: python -m stages.train ${key} fine_tuned
       params: ["fine_tuned.${key}", runtime]
-      deps: ["data/models/${item.train.init_from}", data/splits, reports/pins/models.txt,
-        stages/train.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/nets, src/lmlab/training]
+      deps: ["data/models/${item.train.init_from}", data/splits, *pins,
+        stages/train.py, *core, *tokenizers, *nets, *training]
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
         - reports/curves/${key}.csv: {cache: false, x: step, y: train_bits}
@@ -99,10 +121,8 @@ stages:
     do:
       cmd: python -m stages.mix ${key}
       params: ["mixtures.${key}", runtime]
-      deps: ["data/models/${item.members[0]}", "data/models/${item.members[1]}", data/splits,
-        reports/pins/models.txt, stages/mix.py, src/lmlab/core, src/lmlab/tokenizers,
-        src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures, src/lmlab/inference,
-        src/lmlab/rope_scaling.py, src/lmlab/scoring]
+      deps: ["data/models/${item.members[0]}", "data/models/${item.members[1]}", data/splits, *pins,
+        stages/mix.py, *core, *tokenizers, *ngram, *nets, *models, *scoring]
       outs: ["data/models/${key}"]
 
   score:
@@ -110,9 +130,8 @@ stages:
     do:
       cmd: python -m stages.score ${item}
       params: [runtime]
-      deps: ["data/models/${item}", data/splits, reports/pins/models.txt, stages/score.py,
-        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
-        src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring]
+      deps: ["data/models/${item}", data/splits, *pins,
+        stages/score.py, *core, *tokenizers, *ngram, *nets, *models, *scoring]
       outs: ["data/scores/${item}"]
       metrics:
         - reports/scores/${item}.json: {cache: false}
@@ -124,10 +143,9 @@ stages:
       vars: [kind: position]
       cmd: python -m stages.study ${kind} ${key}
       params: ["studies.${kind}.${key}", runtime]
-      deps: ["data/models/${key}", data/splits, reports/pins/models.txt, stages/study.py,
-        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
-        src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring,
-        src/lmlab/studies/subject.py, "src/lmlab/studies/${kind}/measure.py"]
+      deps: ["data/models/${key}", data/splits, *pins, stages/study.py, *subject,
+        &measure "src/lmlab/studies/${kind}/measure.py",
+        *core, *tokenizers, *ngram, *nets, *models, *scoring]
       outs: ["data/studies/${kind}/${key}"]
 
   calibration:
@@ -152,62 +170,53 @@ stages:
     do:
       <<: *study
       vars: [kind: extension]
-      deps: ["data/models/${key}", data/splits, reports/pins/models.txt, stages/study.py,
-        src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets, src/lmlab/mixtures,
-        src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/scoring, src/lmlab/training,
-        src/lmlab/analysis/intervals.py, src/lmlab/studies/subject.py,
-        src/lmlab/studies/extension/measure.py, src/lmlab/studies/extension/head.py]
+      deps: ["data/models/${key}", data/splits, *pins, stages/study.py, *subject, *measure,
+        *core, *tokenizers, *ngram, *nets, *models, *scoring, *training,
+        src/lmlab/comparisons/intervals.py, src/lmlab/studies/extension/head.py]
 
   decoding:
     foreach: ${studies.decoding}
     do:
       <<: *study
       vars: [kind: decoding]
-      deps: ["data/models/${key}", "data/training/${key}", data/splits, reports/pins/models.txt,
-        stages/study.py, src/lmlab/core, src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/nets,
-        src/lmlab/mixtures, src/lmlab/inference, src/lmlab/rope_scaling.py, src/lmlab/sampling,
-        src/lmlab/analysis/words.py, src/lmlab/studies/subject.py,
-        src/lmlab/studies/decoding/measure.py]
+      deps: ["data/models/${key}", "data/training/${key}", data/splits, *pins, stages/study.py,
+        *subject, *measure, *core, *tokenizers, *ngram, *nets, *models,
+        src/lmlab/sampling, src/lmlab/comparisons/words/kinds.py]
 
   vocabulary:
     foreach: ${studies.vocabulary}
     do:
       <<: *study
       vars: [kind: vocabulary]
-      deps: [data/splits, reports/pins/models.txt, stages/study.py, src/lmlab/core,
-        src/lmlab/tokenizers, src/lmlab/studies/vocabulary/measure.py]
+      deps: [data/splits, *pins, stages/study.py, *measure, *core, *tokenizers]
 
   orders:
     foreach: ${studies.orders}
     do:
       <<: *study
       vars: [kind: orders]
-      deps: ["data/tokenizers/${key}", reports/pins/models.txt, stages/study.py, src/lmlab/core,
-        src/lmlab/tokenizers, src/lmlab/ngram, src/lmlab/scoring,
-        src/lmlab/studies/orders/measure.py]
+      deps: ["data/tokenizers/${key}", *pins, stages/study.py, *measure,
+        *core, *tokenizers, *ngram, *scoring]
 
   collapse:
     foreach: ${studies.collapse}
     do:
       <<: *study
       vars: [kind: collapse]
-      deps: [reports/pins/models.txt, stages/study.py, src/lmlab/core, src/lmlab/nets,
-        src/lmlab/training/optimizers.py, src/lmlab/studies/collapse/measure.py]
+      deps: [*pins, stages/study.py, *measure, *core, *nets]
 
   angles:
     foreach: ${studies.angles}
     do:
       <<: *study
       vars: [kind: angles]
-      deps: [reports/pins/models.txt, stages/study.py, src/lmlab/core, src/lmlab/nets,
-        src/lmlab/rope_scaling.py, src/lmlab/studies/angles/measure.py]
+      deps: [*pins, stages/study.py, *measure, *core, *nets]
 
   results:
     cmd: python -m stages.results
     params: [params.yaml: ]
-    deps: [data, reports/pins/analysis.txt, stages/results.py, src/lmlab/core,
-      src/lmlab/tokenizers/chunks.py, src/lmlab/scoring/accuracy.py, src/lmlab/scoring/headline.py,
-      src/lmlab/analysis, src/lmlab/comparisons, src/lmlab/results]
+    deps: [data, reports/pins/analysis.txt, stages/results.py,
+      *core, *tokenizers, *metrics, *comparisons, src/lmlab/report/results.py]
     metrics:
       - reports/metrics.json: {cache: false}
     outs:
@@ -217,9 +226,7 @@ stages:
   report:
     cmd: python -m stages.report
     deps: [reports/metrics.json, reports/results.json, claims.yaml, reports/pins/analysis.txt,
-      stages/report.py, src/lmlab/core, src/lmlab/tokenizers/chunks.py, src/lmlab/analysis,
-      src/lmlab/plotting.py, src/lmlab/studies, src/lmlab/comparisons, src/lmlab/results,
-      src/lmlab/scoring/headline.py, src/lmlab/reporting]
+      stages/report.py, *core, *tokenizers, *metrics, *comparisons, src/lmlab/studies, src/lmlab/report]
     outs:
       - reports/README.md: {cache: false}
       - reports/records/report.json: {cache: false}

@@ -23,7 +23,7 @@ tokenizers:
   bpe4096: {kind: bpe, vocab_size: 4096}
   gpt2-1024: {kind: bpe, vocab_size: 1024, min_count: 10, chunks: gpt2}  # llama.cpp reads this one
 
-# What gets scored: every name under ngrams, networks and mixtures. It also orders the report.
+# The order of the report. `lmlab repro` adds and drops names as the blocks below define them.
 models: [uniform, unigram, kn6, kn6-modified, char-small, char-medium, fast, best,
   no-counts, no-windows, no-conv, copying, dropout, no-input-dropout, no-dropout,
   dense, moe, unbalanced, bias-balanced, shared-expert, capacity,
@@ -167,6 +167,7 @@ networks:
 mixtures:
   window-kn: {members: [window, kn6-held]}
 
+# A recipe that `extends` another is laid over it.
 # Of `steps` and `passes` (epochs), the smaller budget holds. `taper` adds epochs on a short text,
 # or takes them away if it is negative. `decay_taper` adds weight decay there.
 recipes:
@@ -211,74 +212,30 @@ recipes:
       rollbacks: 2
   # Llama's shape, for `lmlab export` to Hugging Face's own class or to GGUF.
   llama:
+    extends: modern
     tokenizer: gpt2-1024
     net:
-      family: transformer
-      layers: 2
       width: 128
       context: 256
-      positions: rope
-      norm: rms
-      bias: false
-      init: zero
-      embedding_std: 0.3
-      attention: {heads: 4, kv_heads: 2}
+      attention: {heads: 4, kv_heads: 2, qk_norm: false}
       mlp: {activation: swiglu, ratio: 3}
-    train:
-      steps: 1200
-      passes: 3
-      taper: 0.2
-      batch: 8
-      optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.02, head_rate: 0.006, betas: [0.8, 0.95]}
-      schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
-      evaluations: 4
-      rollbacks: 2
+    train: {steps: 1200, passes: 3, taper: 0.2, batch: 8, optimizer: {head_rate: 0.006}}
   # `modern`, made ready for a verdict.
   study:
+    extends: modern
     seeds: 3
     search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
-    net:
-      family: transformer
-      layers: 2
-      width: 64
-      context: 64
-      positions: rope
-      norm: rms
-      bias: false
-      init: zero
-      embedding_std: 0.3
-      attention: {heads: 2, qk_norm: true}
-      mlp: {activation: relu2, ratio: 4}
-    train:
-      steps: 400
-      passes: 1.7
-      taper: 0.4
-      batch: 16
-      optimizer: {kind: muon, rate: 0.03, head_rate: 0.01, betas: [0.8, 0.95]}
-      schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
-      evaluations: 4
-      rollbacks: 2
   # `modern`, on windows that teach its attention to copy.
   retrieval:
+    extends: modern
     seeds: 3
-    net:
-      family: transformer
-      layers: 2
-      width: 64
-      context: 128
-      positions: rope
-      norm: rms
-      bias: false
-      init: zero
-      embedding_std: 0.3
-      attention: {heads: 2, qk_norm: true}
-      mlp: {activation: relu2, ratio: 4}
+    net: {context: 128}
     train:
       steps: 1200
-      batch: 16
+      passes: null
       curriculum: {drill: 0.25, tiled: 0.25, planted: 0.6}
-      optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.02, head_rate: 0.01, betas: [0.8, 0.95]}
-      schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
+      evaluations: 0
+      rollbacks: 0
   early:
     seeds: 3
     search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from lmlab import api
-from lmlab.scoring.texts import Text
+from lmlab.scoring.texts import ScoredText
 
 NAME = "distilbert/distilgpt2"
 # By `transformers`: Tiny Shakespeare's first 20,000 validation characters, in disjoint windows.
@@ -17,7 +17,7 @@ ours, theirs = api.load(f"hf:{NAME}"), transformers.AutoModelForCausalLM.from_pr
 tokens = torch.tensor([ours.encode(passage)[:512]])
 with torch.inference_mode():
     gap = (ours.raw.net(tokens).logits[:, :, 0] - theirs(tokens).logits).abs().max().item()
-text = Text(ours.raw, lambda: [passage])
+text = ScoredText(ours.raw, lambda: [passage])
 bpc = text.score(text.rows(in_windows=True)).bpc
 
 print(f"{NAME}: logits differ by up to {gap:.1e}; {bpc:.4f} bits a character")

@@ -2,7 +2,7 @@ import os
 import sys
 
 from benchmarks.harness import THREADS
-from lmlab.process.threads import spin_briefly
+from lmlab.core.threads import spin_briefly
 
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(THREADS))
 spin_briefly()

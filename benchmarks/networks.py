@@ -10,17 +10,20 @@ from benchmarks import peers
 from benchmarks.harness import THREADS, race, show
 from benchmarks.peers import CONTEXT, VOCAB
 from lmlab.core.params import Runtime, parse
-from lmlab.core.stored import Stored
-from lmlab.inference.loading import build
-from lmlab.nets.device import prepare, training_dtype
+from lmlab.core.saved import SavedModel
+from lmlab.models.loading import build
+from lmlab.nets.device import prepare
 from lmlab.nets.network import Network
 from lmlab.nets.size import measure
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import generate
 from lmlab.scoring.windows import sliding, token_bits
 from lmlab.tokenizers.characters import CharacterTokenizer
+from lmlab.tokenizers.tokens import Dataset
+from lmlab.training.loop import Batch
+from lmlab.training.plan import Plan
+from lmlab.training.run import Run, build_loop
 from lmlab.training.settings import NetworkConfig
-from lmlab.training.step import Stepper
 
 RUNTIME = Runtime(threads=THREADS, device="cpu")
 GPT2 = {
@@ -55,11 +58,14 @@ def _batches(rows):
         yield torch.randint(VOCAB, (rows, CONTEXT + 1))
 
 
-def _stepper(net, rows):
-    config = _config(net, rows)
-    return Stepper(
-        Network(config.net, VOCAB), config.train, training_dtype(RUNTIME, prepare(RUNTIME))
-    )
+def _loop(net, rows):
+    """The loop that `train` would build, less its callbacks."""
+    tokens = torch.randint(VOCAB, (100_000,)).numpy()
+    tokenizer = CharacterTokenizer(map(chr, range(VOCAB)))
+    run = Run(_config(net, rows), Dataset(tokenizer, tokens, tokens), RUNTIME)
+    prepare(RUNTIME)
+    plan = Plan(run.data, run.config.train, run.config.net)
+    return build_loop(Network(run.config.net, VOCAB), plan, run, [])
 
 
 def _gigaflops(net, rows):
@@ -68,8 +74,8 @@ def _gigaflops(net, rows):
 
 
 def _our_step(net, rows):
-    stepper, batches = _stepper(net, rows), _batches(rows)
-    return lambda: stepper(next(batches), 1.0)
+    loop, batches = _loop(net, rows), _batches(rows)
+    return lambda: loop.update(Batch(next(batches)))
 
 
 def baseline_step(rows=32):
@@ -112,14 +118,12 @@ def step():
 
 def moe():
     def ours(net, rows):
-        stepper, batches = _stepper(net, rows), _batches(rows)
+        loop, batches = _loop(net, rows), _batches(rows)
 
         def work():
-            batch = next(batches)
-            with stepper.autocast():
-                output = stepper.net(batch[:, :-1], targets=batch[:, 1:])
-            (sum(r.penalty for r in output.routings) - output.log_probs.mean()).backward()
-            stepper.net.zero_grad()
+            objective, _ = loop.loss(loop.model, Batch(next(batches)))
+            objective.backward()
+            loop.model.zero_grad()
 
         return work
 
@@ -147,7 +151,7 @@ def _model():
     arrays = {name: t.numpy() for name, t in Network(config.net, VOCAB).state_dict().items()}
     about = {"kind": "network", "primer": 0, "params": config.model_dump()}
     return build(
-        Stored(about, arrays, CharacterTokenizer(map(chr, range(VOCAB))).to_json()), RUNTIME
+        SavedModel(about, arrays, CharacterTokenizer(map(chr, range(VOCAB))).to_json()), RUNTIME
     )
 
 

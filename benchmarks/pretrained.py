@@ -14,9 +14,9 @@ from huggingface_hub import hf_hub_download
 from benchmarks.harness import race, show
 from benchmarks.networks import RUNTIME
 from benchmarks.text import texts
-from lmlab.commands.model import Model
+from lmlab.models.model import Model
+from lmlab.models.pretrained.loading import read_pretrained
 from lmlab.nets.device import prepare
-from lmlab.pretrained.loading import read_pretrained
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import generate
 

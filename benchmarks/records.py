@@ -17,8 +17,8 @@ from lmlab import api
 from lmlab.core.files import read_json
 from lmlab.core.folders import MODELS, SCORES, TRAIN, VALID
 from lmlab.core.params import merge
-from lmlab.plotting import BPC, GREY, Canvas, log_axis
-from lmlab.scaffold.overlay import write_params
+from lmlab.lab.scaffold.overlay import write_params
+from lmlab.report.plotting import BPC, GREY, Canvas, log_axis
 
 BASELINE_STEPS = 4000
 SEEDS = {"fast": 3, "best": 1}

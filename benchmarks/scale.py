@@ -18,10 +18,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lmlab import api
-from lmlab.commands.catalogue import PARAMS
 from lmlab.core.params import read_yaml
-from lmlab.pipeline.engine import reading
-from lmlab.scaffold.overlay import write_params
+from lmlab.lab.catalogue import PARAMS
+from lmlab.lab.pipeline.engine import read_only
+from lmlab.lab.scaffold.overlay import write_params
 
 LATIN, HAN = [*"abcdefghijklmnopqrstuvwxyz"], [chr(0x4E00 + n) for n in range(5000)]
 # Megabytes, the alphabet, the mean length of a word, and what parts words.
@@ -109,7 +109,7 @@ def _make_lab(*text):
         studies[kind] = {"moe": studies[kind]["char-small"]}
     del studies["collapse"], studies["angles"]  # they read no text
     write_params(PARAMS, only | {"studies!": studies, "comparisons!": {"all": ["moe", "fast"]}})
-    with reading() as pipeline:
+    with read_only() as pipeline:
         return pipeline.names
 
 

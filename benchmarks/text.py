@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import tiktoken
 import tokenizers
+lazy import rustbpe
 
 from benchmarks.harness import THREADS, race, show
 from benchmarks.scale import TEXTS, invent
@@ -27,8 +28,6 @@ from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.chunks import CHUNK
 from lmlab.tokenizers.tokens import Dataset, encode, primed
 from lmlab.tokenizers.words import train_words
-
-lazy import rustbpe
 
 VOCAB = 1024
 # The Rust peers' engine unrolls a bounded repeat, so they get the same rule without bounds.

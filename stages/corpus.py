@@ -9,8 +9,8 @@ from lmlab.core.params import Params
 from lmlab.corpus.gather import gather, refuse_to_replace
 from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.sources import locate
-from lmlab.process.inputs import INPUTS
-from lmlab.process.stage import run
+from lmlab.lab.stage.inputs import INPUTS
+from lmlab.lab.stage.main import run
 
 
 def main(params: Params) -> Path:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from lmlab.core.folders import MODELS, RECORD
 from lmlab.core.params import Params
+from lmlab.lab.stage.main import run
 from lmlab.ngram.smoothing import NgramConfig, fit
-from lmlab.process.stage import run
 from lmlab.tokenizers.tokens import Dataset
 
 

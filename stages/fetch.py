@@ -4,9 +4,9 @@ from pathlib import Path
 
 from lmlab.core.folders import MODELS, RECORD
 from lmlab.core.params import Params
-from lmlab.pretrained.hub import PretrainedConfig
-from lmlab.pretrained.loading import read_pretrained
-from lmlab.process.stage import run
+from lmlab.lab.stage.main import run
+from lmlab.models.pretrained.hub import PretrainedConfig
+from lmlab.models.pretrained.loading import read_pretrained
 
 
 def main(params: Params, name: str) -> Path:

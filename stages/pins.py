@@ -5,7 +5,7 @@ from pathlib import Path
 from lmlab.core.files import atomic_folder, write_text
 from lmlab.core.folders import REPORTED_RECORDS
 from lmlab.core.params import Params
-from lmlab.process.stage import run
+from lmlab.lab.stage.main import run
 
 GROUPS = {
     "models": ("numpy", "regex", "torch"),

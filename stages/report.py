@@ -5,9 +5,9 @@ from pathlib import Path
 from lmlab.core.files import atomic_folder, write_text
 from lmlab.core.folders import REPORTED_RECORDS
 from lmlab.core.params import Params
-from lmlab.process.stage import run
-from lmlab.reporting.report import draw, render
-from lmlab.results.claims import check, reported
+from lmlab.lab.stage.main import run
+from lmlab.report.claims import check, reported
+from lmlab.report.render import draw, render
 
 
 def main(params: Params) -> Path:

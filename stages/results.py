@@ -5,8 +5,8 @@ from pathlib import Path
 from lmlab.core.files import write_json
 from lmlab.core.folders import METRICS, REPORTED_RECORDS, RESULTS
 from lmlab.core.params import Params
-from lmlab.process.stage import run
-from lmlab.results.gather import gather, metrics
+from lmlab.lab.stage.main import run
+from lmlab.report.results import gather, metrics
 
 
 def main(params: Params) -> Path:

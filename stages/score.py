@@ -5,20 +5,20 @@ from pathlib import Path
 
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import MODEL_METRICS, MODELS, RECORD, SCORES
-from lmlab.core.params import Params, Runtime
-from lmlab.inference.loading import build
-from lmlab.process.stage import run
-from lmlab.scoring.headline import headline
-from lmlab.scoring.summary import score_seeds
+from lmlab.core.params import Params
+from lmlab.lab.stage.main import run, stage_runtime
+from lmlab.models.loading import build
+from lmlab.scoring.metrics import headline
+from lmlab.scoring.summary import describe, score_seeds
 
 
 def main(params: Params, name: str) -> Path:
-    load = partial(build, runtime=params.get("runtime", Runtime))
+    load = partial(build, runtime=stage_runtime(params))
     with atomic_folder(SCORES / name) as folder:
         summary = score_seeds(MODELS / name, load, folder)
-        write_json(folder / "summary.json", summary.to_json())
-    write_json(MODEL_METRICS / f"{name}.json", headline(summary.to_json()))
-    print(f"{name}: {summary.describe()}")
+        write_json(folder / "summary.json", summary)
+    write_json(MODEL_METRICS / f"{name}.json", headline(summary))
+    print(f"{name}: {describe(summary)}")
     return SCORES / name / RECORD
 
 

@@ -6,7 +6,7 @@ from lmlab.core.files import atomic_folder
 from lmlab.core.folders import RAW, RECORDS, SPLITS
 from lmlab.core.params import Params
 from lmlab.corpus.split import SplitConfig, write_splits
-from lmlab.process.stage import run
+from lmlab.lab.stage.main import run
 
 
 def main(params: Params) -> Path:

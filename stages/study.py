@@ -6,16 +6,16 @@ from pathlib import Path
 from lmlab.core.errors import TextTooShort
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import RECORD, STUDIES
-from lmlab.core.params import Params, Runtime
+from lmlab.core.params import Params
 from lmlab.core.study import StudyEntry
-from lmlab.process.stage import run
+from lmlab.lab.stage.main import run, stage_runtime
 
 
 def main(params: Params, kind: str, name: str) -> Path:
     study = import_module(f"lmlab.studies.{kind}.measure")
     settings = params.get(f"studies.{kind}.{name}", study.Settings)
     with atomic_folder(STUDIES / kind / name) as folder:
-        entry = StudyEntry(name, params.get("runtime", Runtime), folder)
+        entry = StudyEntry(name, stage_runtime(params), folder)
         try:
             result = study.measure(entry, settings)
         except TextTooShort as reason:

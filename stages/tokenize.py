@@ -5,13 +5,13 @@ from pathlib import Path
 from lmlab.core.files import atomic_folder
 from lmlab.core.folders import RECORDS, SPLITS, TOKENIZERS
 from lmlab.core.params import Params
-from lmlab.process.stage import run
-from lmlab.tokenizers.building import TokenizerConfig
+from lmlab.lab.stage.main import run
+from lmlab.tokenizers.registry import AnyTokenizer
 from lmlab.tokenizers.tokens import Dataset
 
 
 def main(params: Params, name: str) -> Path:
-    data = Dataset.build(SPLITS, params.get(f"tokenizers.{name}", TokenizerConfig))
+    data = Dataset.build(SPLITS, params.get(f"tokenizers.{name}", AnyTokenizer))
     with atomic_folder(TOKENIZERS / name) as folder:
         data.write(folder)
     print(f"{name}: {len(data.tokenizer.pieces):,} tokens")

@@ -1,11 +1,11 @@
 """Refuse bad params, and texts that DVC would hang on, before anything slow starts."""
 
-from lmlab.check_params import validate
 from lmlab.core.files import write_text
 from lmlab.core.folders import VALIDATED
 from lmlab.core.params import Params
-from lmlab.process.stage import run
-from lmlab.process.workspace import refuse_pipes
+from lmlab.lab.stage.main import run
+from lmlab.lab.stage.workspace import refuse_pipes
+from lmlab.lab.validation import validate
 
 
 def main(params: Params) -> None:

@@ -4,12 +4,12 @@ import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmlab.analysis import words
-from lmlab.analysis.scaling import CHINCHILLA, Law
 from lmlab.comparisons.scaling import measure as scaling
+from lmlab.comparisons.scaling.law import CHINCHILLA, Law
 from lmlab.comparisons.sides import bits_by_character
-from lmlab.scoring.accuracy import top_prediction
+from lmlab.comparisons.words import kinds as words
 from lmlab.scoring.context import bits_by_context
+from lmlab.scoring.metrics import top_prediction
 from lmlab.studies.calibration import measure as calibration
 from lmlab.studies.position.measure import spans
 from lmlab.studies.routing import measure as routing
@@ -47,7 +47,7 @@ def test_the_temperature_is_found_on_other_text_than_it_is_scored_on():
 
 
 def test_every_length_of_context_is_measured_on_the_same_targets():
-    model = tiny.model(tiny.stored_network(tiny.NETS["rope"]))
+    model = tiny.model(tiny.saved_network(tiny.NETS["rope"]))
     tokens, margin = np.random.default_rng(0).integers(8, size=90), 21
     assert spans(21)[7:] == [(8, 8), (9, 16), (17, 21)]
 
@@ -58,7 +58,7 @@ def test_every_length_of_context_is_measured_on_the_same_targets():
     found = bits_by_context(model, tokens, spans(21), margin)
     for (first, last), mean in zip(spans(21), found.values(), strict=True):
         width = last - first + 1
-        expected = [bits(t, first + (t - first) % width) for t in range(margin, 90 - margin)]
+        expected = [bits(t, first + (t - first) % width) for t in range(margin, 90)]
         assert mean == pytest.approx(np.mean(expected), abs=1e-5)
 
 

@@ -23,8 +23,8 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 @pytest.fixture
 def lmlab(monkeypatch, capfd):
     """Run a command among two model folders and a text; give its exit status and its output."""
-    tiny.stored_network().write(Path("net"))
-    tiny.stored_ngram(tiny.dataset("abc" * 99, tiny.LETTERS)).write(Path("kn"))
+    tiny.saved_network().write(Path("net"))
+    tiny.saved_ngram(tiny.dataset("abc" * 99, tiny.LETTERS)).write(Path("kn"))
     Path("text").write_text("abc" * 99)
 
     def run(command):
@@ -73,7 +73,7 @@ def test_bf16_is_close_to_the_default_and_only_for_networks(lmlab):
 
 
 def test_compare_on_a_text(lmlab):
-    tiny.stored_ngram(tiny.dataset("abc" * 99, tiny.LETTERS), "uniform", 1).write(Path("flat"))
+    tiny.saved_ngram(tiny.dataset("abc" * 99, tiny.LETTERS), "uniform", 1).write(Path("flat"))
     assert "kn is better than flat" in lmlab("compare flat kn --text text")[1]
     assert "kn is within noise of kn" in lmlab("compare kn kn --text text")[1]
     assert "A verdict needs seeds" in lmlab("compare net kn --text text")[1]
@@ -103,18 +103,24 @@ def replace(path, old, new):
     ("damage", "command", "message"),
     [
         (None, "sample ghost", "ghost is neither"),
-        (lambda: Path("params.yaml").write_text("models: [a, b]"), "sample c", "known: a, b"),
-        (lambda: Path("params.yaml").write_text("models: [a]"), "sample a", "lmlab repro a"),
+        (
+            lambda: Path("params.yaml").write_text("ngrams: {a: {}, b: {}}"),
+            "sample c",
+            "known: a, b",
+        ),
+        (lambda: Path("params.yaml").write_text("ngrams: {a: {}}"), "sample a", "lmlab repro a"),
         (lambda: cut("net/model.safetensors"), "sample net", "model.safetensors is damaged"),
         (lambda: cut("net/config.json"), "sample net", "config.json is damaged"),
         (Path("net/tokenizer.json").unlink, "sample net", "tokenizer.json"),
         (Path("net/model.safetensors").unlink, "sample net", "model.safetensors"),
-        (lambda: replace("net/config.json", '"format": 2', '"format": 3'), "sample net", "upgrade"),
+        (lambda: replace("net/config.json", '"format": 3', '"format": 4'), "sample net", "upgrade"),
         (
             lambda: replace("net/config.json", '"width": 16', '"width": 8'),
             "sample net",
             "do not make",
         ),
+        (lambda: replace("net/config.json", '"network"', '"tree"'), "sample net", "config.kind"),
+        (lambda: replace("net/config.json", '"char"', '"morse"'), "sample net", "kind is morse"),
         (None, "sample net --top-p 1.5", "top_p"),
         (None, "sample net --temperature nan", "temperature"),
         (None, "sample net --max-tokens -1", "max_tokens"),
@@ -124,7 +130,7 @@ def replace(path, old, new):
         (None, "sample net --prompt abé", "'é'"),
         (None, "sample net --extend none:2", "no embedding past 24"),
         (
-            lambda: tiny.stored_network(tiny.NETS["alibi"]).write(Path("net")),
+            lambda: tiny.saved_network(tiny.NETS["alibi"]).write(Path("net")),
             "sample net --extend yarn:2",
             "needs net.positions: rope",
         ),

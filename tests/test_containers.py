@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from lmlab.core.errors import LabError
 from lmlab.corpus import read
 from lmlab.corpus.documents import joined, parted, read_text
-from lmlab.corpus.settings import Reading
+from lmlab.corpus.settings import ReadOptions
 
 DOCUMENTS = [
     *stories(30),
@@ -74,7 +74,7 @@ PACKERS = {
 
 def text_of(name, content, **settings):
     write({name: content}, ".")
-    return "".join(read_text(Path(name), Reading(**settings)))
+    return "".join(read_text(Path(name), ReadOptions(**settings)))
 
 
 @pytest.mark.parametrize("kind", CONTAINERS)
@@ -142,7 +142,7 @@ GOOD = '{"text": "fine"}\n' * 70_000  # more than a block
 def test_a_fault_is_named_by_file_and_line(name, content, message):
     write({name: content}, ".")
     with pytest.raises(LabError, match=message):
-        "".join(read_text(Path(name), Reading()))
+        "".join(read_text(Path(name), ReadOptions()))
 
 
 def test_tables_as_people_type_them():

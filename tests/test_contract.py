@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import tiny
 
-from lmlab.core.stored import Stored
+from lmlab.core.saved import SavedModel
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import generate
 from lmlab.scoring.windows import sliding, token_bits
-from lmlab.training.fitting import fit
 
 STORED = tiny.every_model()
 TOKENS = np.random.default_rng(0).choice(8, (3, 24), p=[0.08, 0.02, 0.4, 0.3] + [0.05] * 4)
@@ -17,7 +16,7 @@ TOKENS = np.random.default_rng(0).choice(8, (3, 24), p=[0.08, 0.02, 0.4, 0.3] + 
 @pytest.fixture(params=STORED)
 def model(request, tmp_path):
     STORED[request.param].write(tmp_path / "model")
-    return tiny.model(Stored.read(tmp_path / "model"))
+    return tiny.model(SavedModel.read(tmp_path / "model"))
 
 
 def close(a, b):
@@ -86,7 +85,7 @@ def test_training_finds_nothing_in_random_text(name):
     """A leak would show as a loss below the entropy, in training or in scoring."""
     data = tiny.dataset(tiny.random_text(20_000), tiny.LETTERS, tiny.random_text(3000, seed=1))
     config = tiny.config(tiny.NETS[name], steps=60, batch=8, optimizer={"rate": 0.02})
-    fitted = fit(data, config, tiny.RUNTIME)
+    fitted = tiny.trained(data, config)
     scored = token_bits(sliding(tiny.model(fitted.model), data.valid), data.valid).mean()
-    for bits in (scored, fitted.record["last_bits"]):
+    for bits in (scored, fitted.log["last_bits"]):
         assert np.log2(6) - 0.02 < bits < np.log2(6) + 0.2

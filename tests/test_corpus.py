@@ -150,10 +150,11 @@ def test_what_dvc_could_not_watch_is_refused(make, message):
 @given(st.integers(2, 5000), st.floats(0.001, 0.5))
 def test_the_held_out_slice_is_not_trained_on(length, share):
     seen = TrainingTokens(np.arange(length), share)
-    rest, held = seen.last(length), seen.held_out
+    rest, held = seen.joined(), seen.held_out
     assert len(held) and sorted([*rest, *held]) == list(range(length))
     for count in (1, length // 3 + 1, len(seen), length + 1):
-        assert seen.last(count).tolist() == seen[np.arange(len(seen))][-count:].tolist()
+        last = TrainingTokens(np.arange(length), share, count)
+        assert last.joined().tolist() == last[np.arange(len(last))].tolist() == [*rest[-count:]]
 
 
 def test_a_mirrored_file_is_read_as_its_url_says(tmp_path, monkeypatch):

@@ -8,13 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.nets.counts.experts import CountsConfig
-from lmlab.nets.counts.reading import Reading
-from lmlab.nets.counts.recency import recency_boost
-from lmlab.nets.counts.rehearsal import rehearse
+from lmlab.nets.counts.recency import recent_counts
+from lmlab.nets.counts.scoring import ScoringCounts
 from lmlab.nets.counts.tables import Tables
+from lmlab.nets.counts.training import training_counts
 from lmlab.nets.network import Network
 from lmlab.scoring.windows import sliding, token_bits
-from lmlab.training.fitting import fit
 
 CONFIG = CountsConfig(order=3, windows=[3, 9], window_order=2, unigram_windows=[1, 12])
 VOCAB = 3
@@ -33,9 +32,9 @@ def counts(text, place, expert):
         return "again" if earlier(text, p + 1, expert.order + 2) else "wider"
 
     if expert.order == 0:
-        return np.bincount(text[: place + 1][-expert.window :], minlength=VOCAB)
+        return np.bincount(text[: place + 1][-expert.lookback :], minlength=VOCAB)
     places = earlier(text, place, expert.order)
-    kept = [p for p in places if kind(p) == expert.kind or place - p <= expert.window]
+    kept = [p for p in places if kind(p) == expert.kind or place - p <= expert.lookback]
     return np.bincount([text[p + 1] for p in kept], minlength=VOCAB)
 
 
@@ -47,9 +46,9 @@ def expected(text, places):
 
 
 @given(texts)
-def test_the_rehearsal_counts_earlier_text_only(text):
+def test_training_counts_earlier_text_only(text):
     table, latest = expected(text, range(len(text)))
-    found = rehearse(np.array(text), VOCAB, CONFIG)
+    found = training_counts(np.array(text), VOCAB, CONFIG)
     assert found.totals.tolist() == table.sum(2).tolist() and found.latest.tolist() == latest
     assert found.hits[:-1].tolist() == [table[p, :, t].tolist() for p, t in enumerate(text[1:])]
 
@@ -60,7 +59,7 @@ def test_a_new_text_is_counted_as_if_it_followed_the_training_text(train, new, p
     lengths, random = np.zeros(rows.shape, np.uint8), np.random.default_rng(0)
     for start in range(0, len(new), piece):
         end = min(start + piece, len(new))
-        reading = Reading(tables, rows[:, :end], lengths[:, :end], end - start)
+        reading = ScoringCounts(tables, rows[:, :end], lengths[:, :end], end - start)
         weights = random.random(reading.totals.shape, np.float32)
         sums = reading.weighted_counts(weights)
         for index, row in enumerate(rows.tolist()):
@@ -80,23 +79,23 @@ def test_the_recency_boost_against_a_count_at_each_place(before, time):
     ends = range(len(before) + 1, len(text) + 1)
     tallies = [[[text[:end][-w:].count(t) for t in range(VOCAB)] for w in windows] for end in ends]
     plain = (weights[..., None] * torch.tensor(tallies).log1p()).sum(2)
-    torch.testing.assert_close(recency_boost(weights, seen, windows, VOCAB), plain)
+    torch.testing.assert_close(recent_counts(weights, seen, windows, VOCAB, torch.log1p), plain)
 
 
 def test_no_training_window_has_seen_its_own_tokens():
-    rehearsed = rehearse(np.arange(10), 10, CountsConfig(recency=[12]))
-    seen = rehearsed.at(torch.tensor([1, 6, 8, 13]), 3).seen
+    counted = training_counts(np.arange(10), 10, CountsConfig(recency=[12]))
+    seen = counted.at(torch.tensor([1, 6, 8, 13]), 3).seen
     kept = [[token for token in row if token < 10] for row in seen.tolist()]
     assert kept == [[0, 1, 2, 3], [*range(9)], [8, 9, 0], [*range(6)]]
 
 
 def test_training_sees_the_loss_that_scoring_would_give():
-    net = tiny.model(tiny.stored_network({"counts": tiny.COUNTS})).net
+    net = tiny.model(tiny.saved_network({"counts": tiny.COUNTS})).net
     tokens, known = torch.randint(8, (1, 21)), len(net.counts.text)
     scored = net(tokens[:, :-1], targets=tokens[:, 1:]).log_probs
     whole = np.append(net.counts.text, tokens)
-    rehearsed = rehearse(whole, 8, net.config.counts).at(torch.tensor([known]), 20)
-    trained = net(tokens[:, :-1], targets=tokens[:, 1:], rehearsed=rehearsed).log_probs
+    net.counts.trained = training_counts(whole, 8, net.config.counts)
+    trained = net(tokens[:, :-1], targets=tokens[:, 1:], starts=torch.tensor([known])).log_probs
     torch.testing.assert_close(trained, scored)
 
 
@@ -105,9 +104,7 @@ def test_the_folder_alone_recalls_the_training_text_but_not_the_held_out_slice()
     text = tiny.random_text(4000)
     data = tiny.dataset(text[:400] + text, tiny.LETTERS)
     settings = {"steps": 100, "batch": 16, "hold_out": 0.1, "optimizer": {"rate": 0.02}}
-    model = tiny.model(
-        fit(data, tiny.config({"counts": {"order": 8}}, **settings), tiny.RUNTIME).model
-    )
+    model = tiny.model(tiny.trained(data, tiny.config({"counts": {"order": 8}}, **settings)).model)
 
     def bits(tokens):
         return token_bits(sliding(model, tokens), tokens).mean()
@@ -118,11 +115,13 @@ def test_the_folder_alone_recalls_the_training_text_but_not_the_held_out_slice()
 @pytest.mark.parametrize(("more", "kept"), [([1, 2, 3], [1, 2, 3]), ([4, 5], [1, 2, 3, 4, 5])])
 def test_fine_tuning_adds_a_new_text_and_never_counts_one_twice(more, kept):
     counts = Network(tiny.config({"counts": {}}).net, 8).counts
-    counts.learn(np.array([1, 2, 3]))
-    assert not counts.learn(np.array(more)).hits.any() and counts.text.tolist() == kept
+    for text in map(np.array, ([1, 2, 3], more)):
+        counts.learn(text, source=text)
+    counts.prepare_training(len(more))
+    assert not counts.trained.hits.any() and counts.text.tolist() == kept
 
 
 def test_a_long_text_is_capped():
     data = tiny.dataset(tiny.random_text(5000), tiny.LETTERS)
-    stored = fit(data, tiny.config({"counts": {"max_tokens": 1000}}), tiny.RUNTIME).model
+    stored = tiny.trained(data, tiny.config({"counts": {"max_tokens": 1000}})).model
     assert stored.arrays["counts._extra_state"].tolist() == data.train[-1000:].tolist()

@@ -32,7 +32,7 @@ def exported(stored, extend=None):
 @pytest.mark.parametrize("tokenizer", [BPE, CharacterTokenizer(tiny.TEXT)], ids=["bpe", "char"])
 @pytest.mark.parametrize(("kind", "order"), [("kneser-ney", 2), ("modified-kneser-ney", 6)])
 def test_kenlm_scores_the_arpa_file_as_we_do(kenlm, tokenizer, kind, order):
-    model = exported(tiny.stored_ngram(tiny.dataset("~@" + TEXT, tokenizer), kind, order))
+    model = exported(tiny.saved_ngram(tiny.dataset("~@" + TEXT, tokenizer), kind, order))
     text = "~@" + TEXT[:50] + TEXT[-50:] + tiny.TEXT[8000:9000]
     pieces = (tokenizer.pieces[token] for token in [model.raw.primer, *model.encode(text)])
     words = " ".join("".join(BYTE_NAMES[byte] for byte in piece) for piece in pieces)
@@ -61,7 +61,7 @@ def test_kenlm_scores_the_arpa_file_as_we_do(kenlm, tokenizer, kind, order):
     ],
 )
 def test_transformers_gives_the_same_logits(net, extend, architecture):
-    model = exported(tiny.stored_network(net, BPE), extend)
+    model = exported(tiny.saved_network(net, BPE), extend)
     theirs = transformers.AutoModelForCausalLM.from_pretrained("out")
     tokens = transformers.AutoTokenizer.from_pretrained("out").encode(TEXT)
     assert type(theirs).__name__.startswith(architecture)
@@ -108,7 +108,7 @@ def test_a_labs_own_option_must_be_off(monkeypatch, default, value, carries_over
 
     monkeypatch.setattr(carried, "AnyArchitecture", Capped)
     monkeypatch.setattr("lmlab.export.huggingface.TransformerConfig", Capped)
-    stored = tiny.stored_network(LLAMA)
+    stored = tiny.saved_network(LLAMA)
     stored.config["params"]["net"]["cap"] = value
     with nullcontext() if carries_over else pytest.raises(NoEquivalent, match=r"net\.cap"):
         translate(stored)
@@ -116,7 +116,7 @@ def test_a_labs_own_option_must_be_off(monkeypatch, default, value, carries_over
 
 @pytest.mark.parametrize("net", [{}, LLAMA])
 def test_a_labs_own_weights_are_not_dropped(net):
-    stored = tiny.stored_network(net)
+    stored = tiny.saved_network(net)
     stored.arrays["head.gain"] = np.ones(1, np.float32)
     with pytest.raises(NoEquivalent, match=r"head\.gain has no place"):
         translate(stored)

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from lmlab import api
-from lmlab.core.stored import Stored
+from lmlab.core.saved import SavedModel
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.words import train_words
@@ -44,7 +44,7 @@ def test_every_network_and_mixture_gives_its_own_distributions(name):
 
 
 def of_documents(stored):
-    return Stored(stored.config | {"primer": 0}, stored.arrays, stored.tokenizer)
+    return SavedModel(stored.config | {"primer": 0}, stored.arrays, stored.tokenizer)
 
 
 def whole(texts):
@@ -54,11 +54,11 @@ def whole(texts):
 
 BPE, CHARACTERS = train_bpe([TEXT], 300), CharacterTokenizer(TEXT)
 KINDS = {
-    "gpt2-char": tiny.stored_network({"tie": True, "context": 40}, CHARACTERS),
-    "llama-bpe": tiny.stored_network(LLAMA | {"context": 40}, BPE),
-    "llama-documents": of_documents(tiny.stored_network(LLAMA | {"context": 40}, BPE)),
-    "adapter-bpe": tiny.stored_network(tiny.NETS["fast"] | {"context": 40}, BPE),
-    "adapter-words": tiny.stored_network(tiny.NETS["lstm"], train_words([TEXT], 300)),
+    "gpt2-char": tiny.saved_network({"tie": True, "context": 40}, CHARACTERS),
+    "llama-bpe": tiny.saved_network(LLAMA | {"context": 40}, BPE),
+    "llama-documents": of_documents(tiny.saved_network(LLAMA | {"context": 40}, BPE)),
+    "adapter-bpe": tiny.saved_network(tiny.NETS["fast"] | {"context": 40}, BPE),
+    "adapter-words": tiny.saved_network(tiny.NETS["lstm"], train_words([TEXT], 300)),
 }
 
 

@@ -50,7 +50,7 @@ def assert_same_greedy_text(llama, model):
 
 
 def test_the_same_token_ids(llama):
-    model = exported(tiny.stored_network(LLAMA, GPT2))
+    model = exported(tiny.saved_network(LLAMA, GPT2))
     text = AWKWARD + tiny.TEXT[:20_000] + " \n<|endoftext|>\n" + AWKWARD
     ours = [model.raw.primer, *model.encode(text.replace("<|endoftext|>", "\0"))]
     Path("text").write_bytes(text.encode())
@@ -68,7 +68,7 @@ def test_the_same_token_ids(llama):
     ],
 )
 def test_the_same_greedy_text(llama, net, extend):
-    assert_same_greedy_text(llama, exported(tiny.stored_network(LLAMA | net, GPT2), extend))
+    assert_same_greedy_text(llama, exported(tiny.saved_network(LLAMA | net, GPT2), extend))
 
 
 def test_the_llama_recipe_once_fine_tuned(llama):
@@ -83,13 +83,13 @@ def test_the_llama_recipe_once_fine_tuned(llama):
 @pytest.mark.parametrize(
     ("stored", "extend", "fault"),
     [
-        (tiny.stored_network(LLAMA), None, "chunks: gpt2"),
-        (tiny.stored_network(LLAMA, train_bpe([AWKWARD], 270)), None, "chunks: gpt2"),
-        (tiny.stored_network({}, GPT2), None, "Llama's shape.*positions: learned"),
-        (tiny.stored_network(LLAMA | {"conv": 3}, GPT2), None, "Llama's shape.*conv"),
-        (tiny.stored_network(LLAMA | {"moe": {"experts": 4}}, GPT2), None, "Llama's shape.*moe"),
-        (tiny.stored_network(LLAMA, GPT2), {"method": "yarn", "factor": 2, "beta": 4}, "beta"),
-        (tiny.stored_ngram(tiny.dataset("abc")), None, "not a network"),
+        (tiny.saved_network(LLAMA), None, "chunks: gpt2"),
+        (tiny.saved_network(LLAMA, train_bpe([AWKWARD], 270)), None, "chunks: gpt2"),
+        (tiny.saved_network({}, GPT2), None, "Llama's shape.*positions: learned"),
+        (tiny.saved_network(LLAMA | {"conv": 3}, GPT2), None, "Llama's shape.*conv"),
+        (tiny.saved_network(LLAMA | {"moe": {"experts": 4}}, GPT2), None, "Llama's shape.*moe"),
+        (tiny.saved_network(LLAMA, GPT2), {"method": "yarn", "factor": 2, "beta": 4}, "beta"),
+        (tiny.saved_ngram(tiny.dataset("abc")), None, "not a network"),
     ],
 )
 def test_what_llama_cpp_would_get_wrong_is_refused(stored, extend, fault):
@@ -101,5 +101,5 @@ def test_what_llama_cpp_would_get_wrong_is_refused(stored, extend, fault):
 def test_nothing_is_overwritten():
     Path("out.gguf").write_text("mine")
     with pytest.raises(LabError, match="already exists"):
-        exported(tiny.stored_network(LLAMA, GPT2))
+        exported(tiny.saved_network(LLAMA, GPT2))
     assert Path("out.gguf").read_text() == "mine"

@@ -28,7 +28,7 @@ def model(stored):
 
 @pytest.mark.parametrize("net", [{}, LLAMA, LLAMA | {"moe": {"experts": 4}}])
 def test_attention_hidden_states_and_routing_are_those_of_transformers(net):
-    ours = model(tiny.stored_network(net))
+    ours = model(tiny.saved_network(net))
     ours.export("out")
     loaded = transformers.AutoModelForCausalLM.from_pretrained("out", attn_implementation="eager")
     wanted = {"output_attentions": True, "output_hidden_states": True}
@@ -49,21 +49,21 @@ def test_attention_hidden_states_and_routing_are_those_of_transformers(net):
 
 def test_layers_keep_their_numbers_and_windows():
     net = {"layers": 3, "mixers": ["none", "sliding", "recurrent"], "attention": {"window": 3}}
-    inside = model(tiny.stored_network(net)).inside(TEXT)
+    inside = model(tiny.saved_network(net)).inside(TEXT)
     distance = np.subtract.outer(np.arange(12), np.arange(12))
     assert list(inside.attention) == [1] and len(inside.hidden_states) == 4
     assert ((inside.attention[1] > 0) == ((distance >= 0) & (distance < 3))).all()
 
 
 def test_the_last_hidden_state_of_an_lstm_is_what_its_head_reads():
-    lstm = model(tiny.stored_network(tiny.NETS["lstm"]))
-    logits = lstm.inside(TEXT).hidden_states[-1][-1] @ lstm.stored.arrays["head.output.weight"].T
+    lstm = model(tiny.saved_network(tiny.NETS["lstm"]))
+    logits = lstm.inside(TEXT).hidden_states[-1][-1] @ lstm.saved.arrays["head.output.weight"].T
     found = lstm.next_tokens(TEXT, None)["probability"].sort_index()
     np.testing.assert_allclose(found, np.exp(logits) / np.exp(logits).sum(), atol=1e-6)
 
 
 def test_a_count_model_order_by_order():
-    counts = model(tiny.stored_ngram(tiny.dataset("abc" * 5 + "dbe" * 9 + "fbe")))
+    counts = model(tiny.saved_ngram(tiny.dataset("abc" * 5 + "dbe" * 9 + "fbe")))
     table = counts.by_order("ab", 2).set_index("text")
     # Two tokens precede "be" and one precedes "bc", but only c has followed "ab".
     assert list(table.index) == ["c", "e"] and table["order 2"].idxmax() == "e"
@@ -72,7 +72,7 @@ def test_a_count_model_order_by_order():
 
 
 def test_the_table_spells_the_text_and_adds_up_to_the_score():
-    net = model(tiny.stored_network())
+    net = model(tiny.saved_network())
     table = net.table(TEXT)
     assert "".join(table["text"]) == TEXT
     assert table["bits"].sum() == pytest.approx(net.score_text(TEXT).bits)
@@ -93,12 +93,12 @@ class Parts(HTMLParser):
 
 
 def test_a_users_text_stays_text():
-    net, text = model(tiny.stored_network({"context": 64}, BYTES)), '</pre><b a="">é$\\x$&lt;'
+    net, text = model(tiny.saved_network({"context": 64}, BYTES)), '</pre><b a="">é$\\x$&lt;'
     score = net.score_text(text)
     shown = Parts(score._repr_html_())
     assert shown.tags == {"p", "pre", "span"} and shown.text.endswith(text)
     assert json.dumps(score.to_json()) and pickle.loads(pickle.dumps(score)) == score
-    dollars = model(tiny.stored_network({}, BpeTokenizer([(36, 94), (256, 36)])))
+    dollars = model(tiny.saved_network({}, BpeTokenizer([(36, 94), (256, 36)])))
     dollars.inside("$^$").plot_attention(0, 0).savefig(BytesIO())  # bad maths, if it were maths
 
 

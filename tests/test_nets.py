@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from lmlab import api
 from lmlab.core.errors import LabError
-from lmlab.inference.loading import extended
+from lmlab.models.loading import extended
 from lmlab.nets.copying import CopyConfig, find_candidates
 from lmlab.nets.kernels import linear, rms_normalise, squared_relu
 from lmlab.nets.network import Network
@@ -108,20 +108,20 @@ def test_attention_can_stop_at_documents():
     a, b = np.array([[2, 3, 4, 0, 5, 6, 5, 2] * 2]), np.array([[7, 7, 2, 0, 5, 6, 5, 2] * 2])
     for within in (True, False):
         model = tiny.model(
-            tiny.stored_network(tiny.NETS["documents"] | {"within_documents": within})
+            tiny.saved_network(tiny.NETS["documents"] | {"within_documents": within})
         )
         assert np.allclose(model.predict(a)[0, 3:8], model.predict(b)[0, 3:8], atol=1e-5) == within
 
 
 @pytest.mark.parametrize("name", tiny.NETS)
 def test_the_training_loss_is_the_scored_one(name):
-    net, tokens = tiny.model(tiny.stored_network(tiny.NETS[name])).net, torch.randint(8, (2, 21))
+    net, tokens = tiny.model(tiny.saved_network(tiny.NETS[name])).net, torch.randint(8, (2, 21))
     whole = net(tokens[:, :-1]).log_probs.gather(-1, tokens[:, 1:, None])
     torch.testing.assert_close(net(tokens[:, :-1], targets=tokens[:, 1:]).log_probs, whole)
 
 
 def test_hooks_fire_on_a_loaded_model():
-    model, seen = tiny.model(tiny.stored_network()), []
+    model, seen = tiny.model(tiny.saved_network()), []
     model.net.body.sublayers[0].layer.register_forward_hook(lambda _, __, y: seen.append(y.shape))
     model.predict(np.zeros((1, 3), int))
     assert seen == [(1, 3, 16)]
@@ -129,17 +129,18 @@ def test_hooks_fire_on_a_loaded_model():
 
 def test_learned_positions_cannot_be_extended():
     with pytest.raises(LabError, match="no embedding past 24"):
-        tiny.model(extended(tiny.stored_network(), {"factor": 2}))
+        tiny.model(extended(tiny.saved_network(), {"factor": 2}))
     with pytest.raises(LabError, match="25 tokens exceed the context of 24"):
-        tiny.model(tiny.stored_network()).predict(np.zeros((1, 25), int))
+        tiny.model(tiny.saved_network()).predict(np.zeros((1, 25), int))
 
 
 @pytest.mark.parametrize("name", tiny.NETS)
 def test_the_cache_is_the_size_that_the_formula_says(name):
-    model = tiny.model(tiny.stored_network(tiny.NETS[name]))
+    model = tiny.model(tiny.saved_network(tiny.NETS[name]))
     config = model.net.config
     tokens = 8 * 24 * bool(config.copying or config.within_documents)
     assert cache_bytes(model) == 4 * config.cache_numbers() + tokens + 24 * bool(config.counts)
+    assert cache_bytes(model) == config.cache_bytes()
 
 
 @pytest.mark.parametrize("name", ["rope", "moe", "gqa", "mla", "hybrid", "window"])

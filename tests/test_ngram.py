@@ -56,7 +56,7 @@ def assert_as_textbook(data, order, modified):
     kind = "modified-kneser-ney" if modified else "kneser-ney"
     valid = data.valid.tolist()
     oracle = textbook(data.train.tolist(), len(data.tokenizer.pieces), order, modified)
-    found = tiny.model(tiny.stored_ngram(data, kind, order)).predict(data.valid[None])[0]
+    found = tiny.model(tiny.saved_ngram(data, kind, order)).predict(data.valid[None])[0]
     np.testing.assert_allclose(
         np.exp(found), [oracle(valid[: i + 1]) for i in range(len(valid))], rtol=1e-4
     )
@@ -83,7 +83,7 @@ def test_orders_whose_contexts_overflow_64_bits(order):
 @pytest.mark.parametrize("kind", ["kneser-ney", "modified-kneser-ney"])
 def test_undefined_discounts_fall_back_and_unseen_symbols_stay_possible(kind):
     data = tiny.dataset("ab" * 50, tiny.LETTERS, "abfab")
-    stored = tiny.stored_ngram(data, kind, 2)
+    stored = tiny.saved_ngram(data, kind, 2)
     model = tiny.model(stored)
     assert np.isfinite(token_bits(sliding(model, data.valid), data.valid)).all()
     np.testing.assert_allclose(np.exp(model.predict(data.valid[None])).sum(-1), 1, rtol=1e-6)
@@ -93,12 +93,12 @@ def test_undefined_discounts_fall_back_and_unseen_symbols_stay_possible(kind):
 
 def test_add_one():
     data = tiny.dataset("aab")  # after the newline that primes it
-    p = np.exp(tiny.model(tiny.stored_ngram(data, "add-one", 1)).predict(data.train[None]))
+    p = np.exp(tiny.model(tiny.saved_ngram(data, "add-one", 1)).predict(data.train[None]))
     np.testing.assert_allclose(p[0, 0], [2 / 7, 3 / 7, 2 / 7], rtol=1e-6)
 
 
 def assert_rows_match_the_distributions(data, kind, order):
-    model = tiny.model(tiny.stored_ngram(data, kind, order))
+    model = tiny.model(tiny.saved_ngram(data, kind, order))
     for in_windows, way in [(False, sliding), (True, disjoint)]:
         log_p = np.concatenate(list(way(model, data.valid)))
         table, places = join(model_rows(model, data.valid, in_windows)), np.arange(len(log_p))
@@ -129,6 +129,6 @@ def test_a_context_is_sought_once_however_long_it_is():
     text = tiny.random_text(9).join(tiny.random_text(300)) * 2
     data = tiny.dataset(text, train_bpe([], 256))
     places = np.arange(1, len(data.valid))
-    lookup = Lookup(tiny.model(tiny.stored_ngram(data, order=12)), data.valid, places, places)
+    lookup = Lookup(tiny.model(tiny.saved_ngram(data, order=12)), data.valid, places, places)
     assert len(lookup.matches) == 11
     assert all(len(set(match.context)) == len(match.context) for match in lookup.matches)

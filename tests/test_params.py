@@ -7,10 +7,11 @@ import tiny
 from ruamel.yaml import YAML
 
 from lmlab import api
-from lmlab.check_params import validate
 from lmlab.core.errors import LabError
 from lmlab.core.params import Params, merge, read_yaml
-from lmlab.scaffold.migration import migrate
+from lmlab.lab.scaffold.migration import migrate
+from lmlab.lab.scaffold.overlay import list_models
+from lmlab.lab.validation import validate
 from lmlab.training.entries import network_config, read_entry
 
 DEFAULT = read_yaml(tiny.ROOT / "params.yaml")
@@ -87,11 +88,31 @@ def test_the_minimal_profile_fits_a_screen_and_has_the_real_fast():
     assert real in read_entry(params, "fast").candidates
 
 
-def test_the_study_recipe_is_modern_with_seeds_and_a_search():
-    study = dict(DEFAULT["recipes"]["study"])
-    assert study.pop("seeds") == 3 and study.pop("search")
-    rate = {"train": {"optimizer": {"matrix_rate": 0.02}}}
-    assert merge(study, rate) == DEFAULT["recipes"]["modern"]
+def test_a_recipe_is_laid_over_those_that_it_extends():
+    Path("params.yaml").write_text(
+        "recipes: {a: {x: {y: 1, z: 1}}, b: {extends: a, x: {z: 2}}, c: {extends: b, w: 3},"
+        " d: {extends: e}, e: {extends: d}, f: {extends: g}}"
+    )
+    params = Params()
+    assert params.recipe("c") == {"x": {"y": 1, "z": 2}, "w": 3}
+    assert params.used == {"recipes.a", "recipes.b", "recipes.c"}
+    for name, fault in (("d", "recipes.d extends itself"), ("f", "has no recipes.g")):
+        with pytest.raises(LabError, match=fault):
+            params.recipe(name)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "listed", ["models: [b, gone]", "models: [b,\n  gone]", "models:\n- b\n- gone", "models:", ""]
+)
+def test_the_list_of_models_follows_the_blocks_and_nothing_else_is_touched(listed, newline):
+    before = "\ufeff# Café\nngrams: {b: {}, 'null': {}}\n".replace("\n", newline)
+    after = "  # a remark\n\nnetworks:\n  '1': {}   # mine\n".replace("\n", newline)
+    Path("params.yaml").write_bytes((before + listed.replace("\n", newline) + after).encode())
+    list_models(Params())
+    text = Path("params.yaml").read_bytes().decode()
+    assert Params().tree["models"] == ["b", "null", "1"]
+    assert text.startswith(before) and after in text
 
 
 def test_the_order_of_a_mapping_is_never_seen():

@@ -19,10 +19,9 @@ from safetensors.torch import load_file, save_file
 
 from lmlab import api
 from lmlab.core.errors import LabError
-from lmlab.nets.network import end_of_text
+from lmlab.core.protocol import eos_token
 from lmlab.scoring import windows
-from lmlab.tokenizers.building import from_json
-from lmlab.tokenizers.pretrained import lossless
+from lmlab.tokenizers.pretrained import PretrainedTokenizer, lossless
 from lmlab.tokenizers.tokens import characters_per_token, decode, encode
 
 YARN = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 24}
@@ -41,7 +40,9 @@ def sentencepiece():
     return stored | {"added_tokens": stored["added_tokens"][:1]}
 
 
-TOKENIZERS = [from_json(lossless(each, VOCAB, 0)) for each in (BYTE_LEVEL, sentencepiece())]
+TOKENIZERS = [
+    PretrainedTokenizer(lossless(each, VOCAB, 0)) for each in (BYTE_LEVEL, sentencepiece())
+]
 
 
 def edit_config(**changes):
@@ -78,7 +79,7 @@ def test_logits_are_those_of_transformers_and_the_export_gives_them_back(setting
     ours = api.load("theirs")
     assert_same_logits(ours, theirs)
     assert api.size("theirs")["parameters"] == theirs.num_parameters()
-    ours.stored.write(Path("stored"))
+    ours.saved.write(Path("stored"))
     assert api.load("stored").score_text(TEXT) == ours.score_text(TEXT)
     ours.export("back")
     assert_same_logits(ours, transformers.AutoModelForCausalLM.from_pretrained("back"))
@@ -124,11 +125,11 @@ def test_a_comparison_needs_no_seeds_and_names_the_outside_data():
 
 
 def test_long_windows_are_predicted_in_parts_with_the_same_result(monkeypatch):
-    model = tiny.model(tiny.stored_network(tiny.ROPE))
+    model = tiny.model(tiny.saved_network(tiny.ROPE))
     tokens = encode(tiny.LETTERS, tiny.random_text(75))
     whole, rows = list(windows.sliding(model, tokens)), tokens.reshape(3, -1)
     bits = windows.bits_of(model.predict(rows[:, :-1]), rows[:, 1:])
-    monkeypatch.setattr(windows, "MOST_AT_ONCE", 5 * len(tiny.LETTERS.pieces))
+    monkeypatch.setattr(windows, "MAX_AT_ONCE", 5 * len(tiny.LETTERS.pieces))
     parts = list(windows.sliding(model, tokens))
     assert max(map(len, parts)) == 5
     np.testing.assert_allclose(np.concatenate(parts), np.concatenate(whole), atol=1e-5)
@@ -145,7 +146,7 @@ def test_tokens_spell_any_text_however_it_is_cut(tokenizer, blocks):
     assert tokens.tolist() == encode(tokenizer, text).tolist()
     assert decode(tokenizer, tokens) == text
     assert characters_per_token(tokenizer)[tokens].sum() == len(text)
-    assert end_of_text(tokenizer) == 0 and (tokens == 0).sum() == text.count("\0")
+    assert eos_token(tokenizer) == 0 and (tokens == 0).sum() == text.count("\0")
 
 
 def test_tokens_are_those_of_the_library():
@@ -154,7 +155,7 @@ def test_tokens_are_those_of_the_library():
 
 
 def test_a_byte_that_the_library_would_drop_is_refused():
-    tokenizer = from_json(lossless(byte_level(lacking="Ą"), VOCAB, 0))
+    tokenizer = PretrainedTokenizer(lossless(byte_level(lacking="Ą"), VOCAB, 0))
     with pytest.raises(LabError, match=r"U\+0004"):
         encode(tokenizer, "é\x04b")
 

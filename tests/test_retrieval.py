@@ -8,11 +8,10 @@ import transformers
 
 from lmlab import api
 from lmlab.core.errors import LabError
-from lmlab.inference.loading import extended
+from lmlab.models.loading import extended
 from lmlab.nets.transformer.maps import attention_maps
+from lmlab.scoring.context import bits_by_context
 from lmlab.scoring.needles import NEEDLE, Needles, needle_bits, pairs, savings
-from lmlab.scoring.windows import window_bits
-from lmlab.studies.extension.measure import _by_position
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.tokenizers.tokens import encode
@@ -117,9 +116,9 @@ def test_a_batch_depends_on_the_seed_and_the_step_alone():
 
 def test_the_loss_by_position_is_flat_for_a_model_that_has_all_the_context_it_uses():
     text = tiny.dataset(tiny.TEXT[:5000])
-    trigram = tiny.model(tiny.stored_ngram(text))
-    windows = text.valid[:330].reshape(10, 33)
-    curve = _by_position(trigram, windows, window_bits(trigram, windows))
+    trigram = tiny.model(tiny.saved_ngram(text))
+    spans = [(first, first + 3) for first in range(1, 33, 4)]
+    curve = bits_by_context(trigram, text.valid[:330], spans, margin=32)
     assert list(curve) == [f"{first}-{first + 3}" for first in range(1, 33, 4)]
     first, *later = curve.values()
     assert first > later[0] and later == pytest.approx([later[0]] * 7)
@@ -127,7 +126,7 @@ def test_the_loss_by_position_is_flat_for_a_model_that_has_all_the_context_it_us
 
 @pytest.mark.parametrize("positions", ["rope", "alibi"])
 def test_a_window_gives_each_position_the_trained_context_and_no_more(positions):
-    stored = tiny.stored_network({"positions": positions, "layers": 1, "context": 8})
+    stored = tiny.saved_network({"positions": positions, "layers": 1, "context": 8})
     tokens = encode(tiny.LETTERS, tiny.random_text(32))
     windows = np.lib.stride_tricks.sliding_window_view(tokens, 8)
     longer = tiny.model(extended(stored, {"method": "window", "factor": 4}))
@@ -137,7 +136,7 @@ def test_a_window_gives_each_position_the_trained_context_and_no_more(positions)
 
 def test_attention_maps_are_those_of_transformers(tmp_path):
     llama = tiny.ROPE | {"mlp": {"activation": "swiglu"}, "attention": {"heads": 4, "kv_heads": 2}}
-    tiny.stored_network(llama).write(tmp_path / "model")
+    tiny.saved_network(llama).write(tmp_path / "model")
     model, tokens = api.load("model"), torch.tensor([[1, 5, 2, 2, 6, 3]])
     model.export("out")
     theirs = transformers.AutoModelForCausalLM.from_pretrained("out", attn_implementation="eager")

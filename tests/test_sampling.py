@@ -65,14 +65,14 @@ def test_draws_follow_the_distribution():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_wide_beam_equals_exhaustive_search(seed):
-    model = tiny.model(tiny.stored_network(tiny.NETS["hybrid"], CharacterTokenizer("ab"), seed))
+    model = tiny.model(tiny.saved_network(tiny.NETS["hybrid"], CharacterTokenizer("ab"), seed))
     paths = np.array([(0, *path) for path in product(range(3), repeat=4)])
     best = paths[window_bits(model, paths).sum(1).argmin()]
     assert beam_search(model, best[:1], 4, width=27).tolist() == best[1:].tolist()
 
 
 def test_seeds_and_long_prompts():
-    model, prompt = tiny.model(tiny.stored_network()), np.arange(100)[None] % 8
+    model, prompt = tiny.model(tiny.saved_network()), np.arange(100)[None] % 8
 
     def sample(prompt, seed):
         return np.ravel(list(generate(model, prompt, 30, Sampler(), seed))).tolist()
@@ -88,7 +88,7 @@ GREEDY = Sampler(temperature=0)
 
 
 def counted(text, tokenizer, order=4):
-    return tiny.model(tiny.stored_ngram(tiny.dataset(text, tokenizer), order=order))
+    return tiny.model(tiny.saved_ngram(tiny.dataset(text, tokenizer), order=order))
 
 
 def written(model, prompt, count=8, sampler=GREEDY, **options):
@@ -118,7 +118,7 @@ def test_what_follows_a_cut_word_is_as_frequent_as_in_the_text():
 @pytest.mark.parametrize("context", [1, 2, 3, 24])
 def test_a_cut_prompt_may_be_longer_than_the_context(context):
     tokenizer = train_bpe([tiny.TEXT[:6000]], 400)
-    model = tiny.model(tiny.stored_network({"context": context}, tokenizer))
+    model = tiny.model(tiny.saved_network({"context": context}, tokenizer))
     prompt = tiny.TEXT[:300] + " the objec"
     assert written(model, prompt) == written(model, prompt, cache=False) != prompt
 
@@ -129,7 +129,7 @@ def test_a_word_model_finishes_a_word_and_adds_no_second_space():
 
 
 def test_a_character_model_needs_no_cut():
-    model = tiny.model(tiny.stored_network())
+    model = tiny.model(tiny.saved_network())
     rows = generate(model, np.array([[model.primer, *encode(tiny.LETTERS, "abc")]]), 30, Sampler())
     expected = "".join(as_text(tiny.LETTERS, np.ravel(list(rows))))
     assert written(model, "abc", 30, Sampler()) == "abc" + expected

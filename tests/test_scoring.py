@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab import api
-from lmlab.mixtures.fitting import fit_weights
+from lmlab.models.mixing import fit_weights
 from lmlab.scoring.tables import Score
 from lmlab.scoring.windows import strided, token_bits
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 
-NETWORK = tiny.model(tiny.stored_network())
+NETWORK = tiny.model(tiny.saved_network())
 
 
 def loaded(stored):
@@ -25,7 +25,7 @@ def loaded(stored):
 
 
 def test_bits_are_divided_by_characters_not_bytes():
-    model = loaded(tiny.stored_ngram(tiny.dataset("x", BpeTokenizer([])), "uniform", 1))
+    model = loaded(tiny.saved_ngram(tiny.dataset("x", BpeTokenizer([])), "uniform", 1))
     score = model.score_text("é🐕")
     assert (score.bytes, score.characters, score.tokens) == (6, 2, 6)
     assert (score.bpc, score.perplexity) == pytest.approx((24, 256))
@@ -39,7 +39,7 @@ def test_the_worked_example():
 @pytest.mark.parametrize("stride", [1, 2, 3, 4])
 def test_a_bigram_scores_the_same_at_any_stride(stride):
     data = tiny.dataset(tiny.random_text(11))
-    model, tokens = tiny.model(tiny.stored_ngram(data, order=2)), data.train
+    model, tokens = tiny.model(tiny.saved_ngram(data, order=2)), data.train
     whole = model.predict(tokens[None, :-1])[0, np.arange(11), tokens[1:]] / -np.log(2)
     np.testing.assert_allclose(token_bits(strided(model, tokens, 4, stride), tokens), whole, 1e-6)
 
@@ -56,7 +56,7 @@ def test_each_token_is_scored_once_in_the_first_window_that_reaches_it(count, wi
 
 def test_the_table_adds_up_to_the_score():
     text = tiny.TEXT[:200_000] + "é🐕"
-    model = loaded(tiny.stored_ngram(tiny.dataset(text[:5000], train_bpe([text[:5000]], 280))))
+    model = loaded(tiny.saved_ngram(tiny.dataset(text[:5000], train_bpe([text[:5000]], 280))))
     Path("text").write_bytes(text.encode())
     score = model.score("text", tokens="out.parquet")
     table = pd.read_parquet("out.parquet")
@@ -86,7 +86,7 @@ class Page(HTMLParser):
 
 def test_markup_stays_text_on_the_page():
     text = '</pre><script>alert("é🐕")</script> &amp; " onclick="x\n' * 3
-    model = loaded(tiny.stored_ngram(tiny.dataset(text, train_bpe([text], 275))))
+    model = loaded(tiny.saved_ngram(tiny.dataset(text, train_bpe([text], 275))))
     Path("<img>.txt").write_bytes(text.encode())
     score = model.score("<img>.txt", html="page.html")
     page = Page(Path("page.html").read_text("utf-8"))
@@ -105,5 +105,5 @@ def test_mixture_weights_recover_the_source():
 def test_a_model_of_one_document_scores_a_table_with_newlines_between_its_rows():
     Path("rows.csv").write_text("id,text\n1,abc\n2,fed\n")
     for tokenizer in (None, BpeTokenizer([])):
-        model = loaded(tiny.stored_ngram(tiny.dataset(tiny.random_text(99), tokenizer)))
+        model = loaded(tiny.saved_ngram(tiny.dataset(tiny.random_text(99), tokenizer)))
         assert model.score("rows.csv") == model.score_text("abc\nfed")

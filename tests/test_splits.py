@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 from lmlab.core.errors import LabError
 from lmlab.corpus.overlap import overlap
+from lmlab.tokenizers.characters import CharacterConfig
+from lmlab.tokenizers.tokens import Dataset, decode
 
 BOOK = prose(6000)
 PARTS = {
@@ -146,7 +148,11 @@ def test_given_texts_are_used_as_they_are_and_the_alphabet_covers_them():
     write({"a.txt": BOOK, "b/1.txt": valid, "b/2.txt": valid, "c.txt": test, "d.txt": "ж" * 200})
     given = {"valid": "in/b", "test": [str(Path.cwd() / "in/c.txt")], "others": {"x": "in/d.txt"}}
     found = splits("in", given)
-    assert [found[name] for name in ("train", "valid", "test")] == [BOOK, f"{valid}\n{valid}", test]
+    assert [found[name] for name in ("train", "valid", "test")] == [BOOK, f"{valid}\0{valid}", test]
+    # A model of one document learns no EOS token, so it reads a newline there.
+    Path("splits/summary.json").write_text('{"documents": 1, "made_from": {}}')
+    data = Dataset.build(Path("splits"), CharacterConfig(kind="char"))
+    assert decode(data.tokenizer, data.valid) == f"\n{valid}\n{valid}"
     assert {"Ω", "ж"} < set(found["alphabet"]) and Path("splits/others/x.txt").exists()
     only_test = splits("in", {"test": "in/c.txt", "include": "a.txt"})
     assert (only_test["train"] + only_test["valid"], only_test["test"]) == (BOOK, test)

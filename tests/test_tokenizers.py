@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from lmlab.core.errors import LabError
 from lmlab.tokenizers.bpe_training import train_bpe
-from lmlab.tokenizers.building import from_json
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.chunks import CHUNK, LONGEST, chunks_of
 from lmlab.tokenizers.gpt2_chunks import gpt2_chunks_of
+from lmlab.tokenizers.registry import from_json
 from lmlab.tokenizers.tokens import decode, encode
 
 AWKWARD = "aab \n\t\r\x00\x1c\x85\u00a0\u2003.'1٣½é\u0301中文🐕\u200d\ufe0f"
@@ -115,7 +115,8 @@ def test_a_run_longer_than_any_chunk():
 
 def test_stored_tokenizers_come_back():
     for tokenizer in (TRAINED, CharacterTokenizer(AWKWARD)):
-        assert from_json(json.loads(json.dumps(tokenizer.to_json()))).pieces == tokenizer.pieces
+        contents = json.loads(json.dumps(tokenizer.to_json()))
+        assert from_json(tokenizer.kind, contents).pieces == tokenizer.pieces
 
 
 def test_unseen_characters_round_trip_or_are_named():
@@ -142,7 +143,7 @@ def test_gpt2_chunks_are_those_of_gpt2(blocks):
 
 def test_a_stored_tokenizer_keeps_its_rule_for_chunks():
     text = tiny.TEXT[:9000]
-    tokenizer = from_json(train_bpe([text], 500, chunks="gpt2").to_json())
+    tokenizer = from_json("bpe", train_bpe([text], 500, chunks="gpt2").to_json())
     ids = encode(tokenizer, text).tolist()
     assert ids == hugging_face(tokenizer).encode(text).ids
     assert ids != encode(train_bpe([text], 500), text).tolist()

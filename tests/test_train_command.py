@@ -1,15 +1,21 @@
 """`lmlab train` and fine-tuning, with no lab."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tiny
+import torch
 
 from lmlab import api
-from lmlab.commands.recipes import parse_changes, repeating
 from lmlab.core.errors import LabError
-from lmlab.training import step
+from lmlab.lab.overrides import parse_changes, repeating
+from lmlab.nets.device import threads
+from lmlab.nets.network import Network
+from lmlab.training.loop import Loop
 
 FIRST, SECOND = tiny.TEXT[:20_000], tiny.TEXT[20_000:40_000].upper()
 SMALL = {
@@ -44,7 +50,7 @@ def test_the_loss_is_that_of_the_last_tenth_and_nothing_else_is_left():
 
 
 def test_every_recipe_is_scored_on_the_same_characters(monkeypatch):
-    monkeypatch.setattr("lmlab.commands.trained.MOST_VALIDATED", 500)
+    monkeypatch.setattr("lmlab.lab.train.MAX_VALIDATED", 500)
     brief = {"steps": 2, "evaluated_tokens": 64}
     network = train(FIRST, "network", recipe="modern", train=brief, **SMALL)
     for model in (network, train(FIRST, "counts", recipe="kn6")):
@@ -55,7 +61,7 @@ def test_fine_tuning_starts_from_the_parent_and_learns_the_new_text(parent):
     child, start = train(SECOND, "child", init_from=parent), api.load(parent)
     assert child.before == start.score_text(SECOND[18_000:])
     assert child.valid.bpc < child.before.bpc - 0.5
-    assert child.stored.tokenizer == start.stored.tokenizer
+    assert child.saved.tokenizer == start.saved.tokenizer
     assert child.config["size"]["tokens"] > start.config["size"]["tokens"]
     grandchild = train(FIRST, "grandchild", init_from="child", train={"steps": 2})
     rates = [
@@ -90,8 +96,8 @@ def test_a_run_that_only_does_harm_gives_back_the_parent(parent):
     harmful = {"steps": 8, "optimizer": {"rate": 30.0, "head_rate": 30.0}}
     child = train(FIRST, "child", init_from=parent, train=harmful)
     assert child.record["kept_step"] == 0 and child.valid == child.before
-    for name, array in api.load(parent).stored.arrays.items():
-        np.testing.assert_array_equal(child.stored.arrays[name], array)
+    for name, array in api.load(parent).saved.arrays.items():
+        np.testing.assert_array_equal(child.saved.arrays[name], array)
 
 
 def test_the_step_is_not_chosen_on_the_validation_text(parent):
@@ -105,22 +111,26 @@ def test_the_step_is_not_chosen_on_the_validation_text(parent):
 
 
 def test_minutes_become_steps_that_repeat_the_run(monkeypatch):
-    now, call = [0.0], step.Stepper.__call__
+    now, call = [0.0], Loop.update
 
     def slow_step(*arguments):
         now[0] += 0.5
         return call(*arguments)
 
-    monkeypatch.setattr(step.Stepper, "__call__", slow_step)
+    monkeypatch.setattr(Loop, "update", slow_step)
     for clock in ("time.monotonic", "time.perf_counter"):
         monkeypatch.setattr(clock, lambda: now[0])
     options = SMALL | {"recipe": "modern", "train": {"evaluated_tokens": 64, "min_steps": 9999}}
+    options["train"] |= {"decay_taper": 0.5, "optimizer": {"weight_decay": 0.1}}
     timed = train(FIRST, "timed", minutes=1, **options)
     assert timed.config["params"]["train"]["batch"] == 1
     assert 57 <= now[0] <= 60
     flags = repeating(timed.config["params"]["train"]).split()[1::2]
     train(FIRST, "again", **parse_changes(flags, **options))
     assert files("again") == files("timed")
+    options["train"]["hold_out"] = timed.config["params"]["train"]["hold_out"]
+    decays = [m.config["effective"]["weight_decay"] for m in (timed, train(FIRST, "u", **options))]
+    assert decays[0] == decays[1] != 0.1
     with pytest.raises(LabError, match="too short"):
         train(FIRST, "hurried", minutes=0.02, **options)
 
@@ -144,8 +154,8 @@ def test_minutes_become_steps_that_repeat_the_run(monkeypatch):
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(options, fault):
-    tiny.stored_network().write(Path("net"))
-    tiny.stored_ngram(tiny.dataset("abc")).write(Path("counts"))
+    tiny.saved_network().write(Path("net"))
+    tiny.saved_ngram(tiny.dataset("abc")).write(Path("counts"))
     with pytest.raises(LabError, match=fault):
         train(FIRST, "out", **options)
     assert not Path("out").exists()
@@ -168,3 +178,27 @@ def test_changes_from_the_command_line():
     for bad in ("steps", "=1", "net={", "out=x"):
         with pytest.raises(LabError):
             parse_changes([bad])
+
+
+@pytest.mark.parametrize(("callers", "used"), [(1, 1), (3, 2)])
+def test_the_callers_thread_count_is_a_cap_and_is_left_as_it_was(monkeypatch, callers, used):
+    seen, forward = set(), Network.forward
+
+    def spy(*arguments, **options):
+        seen.add(torch.get_num_threads())
+        return forward(*arguments, **options)
+
+    monkeypatch.setattr(Network, "forward", spy)
+    with threads(callers):
+        model = train(FIRST, "out", train={"steps": 2})
+        assert max(seen) == model.config["effective"]["threads"] == used
+        seen.clear()
+        api.load("out").score_text(FIRST[:5000])
+        assert max(seen) == used and torch.get_num_threads() == callers
+
+
+def test_the_environment_caps_the_threads_too():
+    Path("book.txt").write_text(FIRST)
+    command = [sys.executable, "-m", "lmlab.cli", "train", "book.txt", "--out", "out"]
+    done = subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, capture_output=True)
+    assert api.load("out").config["effective"]["threads"] == 1 and b"Warning" not in done.stderr

@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from lmlab import api
-from lmlab.analysis.intervals import FEWEST_BLOCKS, Losses, block_means, compare
 from lmlab.comparisons.caveats import caveats
+from lmlab.comparisons.intervals import MIN_BLOCKS, Losses, block_means, compare
 from lmlab.core.errors import LabError
 from lmlab.core.params import Params
-from lmlab.core.stored import write_seeds
-from lmlab.reporting.tables import verdict_cells
+from lmlab.core.saved import write_seeds
+from lmlab.report.tables import verdict_cells
 from lmlab.tokenizers.held_out import TrainingTokens
 from lmlab.training import search
 from lmlab.training.entries import read_entry
-from lmlab.training.runs import fit_seeds
+from lmlab.training.run import Run
 
 TRIALS = 1500
 RATE = "train.optimizer.rate"
@@ -46,7 +46,7 @@ def test_equal_sides_get_a_winner_one_time_in_twenty(characters, seed_sd):
     assert np.mean(winners) == pytest.approx(0.05, abs=0.02)
 
 
-@pytest.mark.parametrize("passages", [FEWEST_BLOCKS, 20])
+@pytest.mark.parametrize("passages", [MIN_BLOCKS, 20])
 def test_the_fewest_passages_allowed_give_no_more_false_winners(passages):
     random = np.random.default_rng(0)
     shape = TRIALS, 2, 1, passages
@@ -110,7 +110,8 @@ def entry(recipe=None, **own):
 
 
 def seeds_of(data=DATA, **own):
-    return [fitted.model for fitted in fit_seeds("n", entry(**own), data, tiny.RUNTIME)]
+    runs = entry(**own)
+    return [each.model for each in search.train_entry(runs, Run(None, data, tiny.RUNTIME))]
 
 
 def test_networks_that_differ_only_in_luck_get_no_winner():

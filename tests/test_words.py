@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from lmlab import api
 from lmlab.core.errors import LabError
 from lmlab.tokenizers.bpe import BYTE_NAMES, BpeTokenizer
-from lmlab.tokenizers.building import from_json
+from lmlab.tokenizers.registry import from_json
 from lmlab.tokenizers.tokens import decode, encode
 from lmlab.tokenizers.words import train_words, word_ends
 
@@ -26,7 +26,7 @@ TRAIN = prose(5000) + " <unk>\n"
 
 
 def loaded(tokenizer, kind="modified-kneser-ney", order=3):
-    tiny.stored_ngram(tiny.dataset(TRAIN, tokenizer), kind, order).write(Path("model"))
+    tiny.saved_ngram(tiny.dataset(TRAIN, tokenizer), kind, order).write(Path("model"))
     return api.load("model")
 
 
@@ -41,7 +41,7 @@ def test_the_worked_example():
 def test_words_follow_the_rule_here_and_in_hugging_face(train, blocks):
     text, tokenizer = "".join(blocks), train_words([train], 8)
     stored = json.dumps(tokenizer.to_json())
-    ids = [token for tokens in from_json(json.loads(stored)).encode(blocks) for token in tokens]
+    ids = [*tokens for tokens in from_json("word", json.loads(stored)).encode(blocks)]
     expected = [word if word in tokenizer.words else "<unk>" for word in WORD.findall(text)]
     assert [tokenizer.words[token] for token in ids] == expected
     assert tokenizers.Tokenizer.from_str(stored).encode(text).ids == ids

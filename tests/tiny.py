@@ -7,14 +7,15 @@ import numpy as np
 import torch
 
 from lmlab.core.params import Runtime, merge, parse
-from lmlab.core.stored import Stored
-from lmlab.inference.loading import build, extended
-from lmlab.mixtures.fitting import combine
+from lmlab.core.saved import SavedModel
+from lmlab.models.loading import build, extended
+from lmlab.models.mixing import combine
 from lmlab.nets.network import Network
 from lmlab.nets.size import measure
 from lmlab.ngram import smoothing
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.tokens import Dataset, primed
+from lmlab.training.run import Run, train
 from lmlab.training.settings import NetworkConfig
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -56,8 +57,8 @@ NETS = {
 
 def dataset(text, tokenizer=None, valid=None):
     tokenizer = tokenizer or CharacterTokenizer(text + (valid or ""))
-    newline = tokenizer.pieces.index(b"\n")
-    return Dataset(tokenizer, *(primed(tokenizer, newline, [t]) for t in (text, valid or text)))
+    primer = tokenizer.pieces.index(b"\0" if text.endswith("\0") else b"\n")
+    return Dataset(tokenizer, *(primed(tokenizer, primer, [t]) for t in (text, valid or text)))
 
 
 def random_text(length, seed=0):
@@ -70,13 +71,18 @@ def config(net=None, **train):
     return parse(NetworkConfig, {"tokenizer": "char", "net": net, "train": train}, "")
 
 
-def stored_network(net=None, tokenizer=LETTERS, seed=0):
+def trained(data, config, *observers, runtime=RUNTIME):
+    return train(Run(config, data, runtime), observers)
+
+
+def saved_network(net=None, tokenizer=LETTERS, seed=0):
     """With every weight random, so that no path through the network is switched off."""
     settings = config(net)
     torch.manual_seed(seed)
     network = Network(settings.net, len(tokenizer.pieces))
     if settings.net.counts:
-        network.counts.learn(np.random.default_rng(seed).integers(len(tokenizer.pieces), size=200))
+        text = np.random.default_rng(seed).integers(len(tokenizer.pieces), size=200)
+        network.counts.learn(text, source=text)
     arrays = {
         k: (v + 0.2 * torch.randn_like(v) if v.is_floating_point() else v).numpy()
         for k, v in network.state_dict().items()
@@ -86,12 +92,13 @@ def stored_network(net=None, tokenizer=LETTERS, seed=0):
         for k, v in arrays.items()
         if "router.bias" in k and not net["moe"].get("bias_step")
     }
-    about = {"kind": "network", "primer": tokenizer.pieces.index(b"\n")}
+    about = {"kind": "network", "origin": "scratch", "tokenizer_kind": tokenizer.kind}
+    about["primer"] = tokenizer.pieces.index(b"\n")
     about |= {"params": settings.model_dump(), "size": measure(network, 0, 1)}
-    return Stored(about, arrays, tokenizer.to_json())
+    return SavedModel(about, arrays, tokenizer.to_json())
 
 
-def stored_ngram(data, kind="kneser-ney", order=3):
+def saved_ngram(data, kind="kneser-ney", order=3):
     return smoothing.fit(data, smoothing.NgramConfig(tokenizer="char", smoothing=kind, order=order))
 
 
@@ -102,14 +109,14 @@ def model(stored):
 def every_model():
     """One of each kind, all over LETTERS."""
     data = dataset(random_text(300), LETTERS)
-    stored = {name: stored_network(net) for name, net in NETS.items()}
+    stored = {name: saved_network(net) for name, net in NETS.items()}
     for method in ("none", "linear", "ntk", "yarn", "window"):
-        short = stored_network(ROPE | {"context": 12})
+        short = saved_network(ROPE | {"context": 12})
         stored[f"extended-{method}"] = extended(short, {"method": method, "factor": 2})
-    stored["uniform"] = stored_ngram(data, "uniform", 1)
-    stored["unigram"] = stored_ngram(data, "add-one", 1)
-    stored["kn"] = stored_ngram(data)
-    stored["kn-long"] = stored_ngram(data, "modified-kneser-ney", 23)
+    stored["uniform"] = saved_ngram(data, "uniform", 1)
+    stored["unigram"] = saved_ngram(data, "add-one", 1)
+    stored["kn"] = saved_ngram(data)
+    stored["kn-long"] = saved_ngram(data, "modified-kneser-ney", 23)
     pair = {"members": ["a", "b"], "tokenizer": "char"}
     stored["mixture"] = combine([stored["copying"], stored["kn"]], [0.7, 0.3], pair)
     stored["nested"] = combine([stored["lstm"], stored["mixture"]], [0.4, 0.6], pair)

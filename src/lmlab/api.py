@@ -3,43 +3,16 @@
 Each name is imported on first use, so that nothing waits for torch or DVC without need.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from lmlab.commands.checking import check as check
-    from lmlab.commands.compare import compare as compare
-    from lmlab.commands.model import Model as Model
-    from lmlab.commands.model import load as load
-    from lmlab.commands.repro import repro as repro
-    from lmlab.commands.sizing import optimal_size as optimal_size
-    from lmlab.commands.sizing import size as size
-    from lmlab.commands.train import train as train
-    from lmlab.core.errors import LabError as LabError
-    from lmlab.pipeline.leftovers import clean as clean
-    from lmlab.pipeline.status import problems as problems
-    from lmlab.scaffold.create import init as init
-    from lmlab.scaffold.upgrade import upgrade as upgrade
-
-_HOMES = {
-    "LabError": "core.errors",
-    "check": "commands.checking",
-    "compare": "commands.compare",
-    "init": "scaffold.create",
-    "upgrade": "scaffold.upgrade",
-    "Model": "commands.model",
-    "load": "commands.model",
-    "repro": "commands.repro",
-    "optimal_size": "commands.sizing",
-    "train": "commands.train",
-    "size": "commands.sizing",
-    "clean": "pipeline.leftovers",
-    "problems": "pipeline.status",
-}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"lmlab.api has no {name}")
-    return getattr(import_module(f"lmlab.{_HOMES[name]}"), name)
+lazy from lmlab.core.errors import LabError as LabError
+lazy from lmlab.lab.catalogue import load as load
+lazy from lmlab.lab.checking import check as check
+lazy from lmlab.lab.compare import compare as compare
+lazy from lmlab.lab.pipeline.leftovers import clean as clean
+lazy from lmlab.lab.pipeline.status import problems as problems
+lazy from lmlab.lab.repro import repro as repro
+lazy from lmlab.lab.scaffold.create import init as init
+lazy from lmlab.lab.scaffold.upgrade import upgrade as upgrade
+lazy from lmlab.lab.sizing import optimal_size as optimal_size
+lazy from lmlab.lab.sizing import size as size
+lazy from lmlab.lab.train import train as train
+lazy from lmlab.models.model import Model as Model

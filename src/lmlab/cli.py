@@ -4,7 +4,7 @@ import json
 import sys
 from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any, NoReturn
 
 from lmlab import api
 from lmlab.core.errors import LabError, plain_errors
+lazy from lmlab.lab.overrides import parse_changes, repeating
+lazy from lmlab.lab.train import default_recipe
 
 MODEL = "a name from params.yaml, a model folder, or hf:OWNER/NAME"
 
@@ -26,7 +28,7 @@ def extension(text: str) -> dict[str, Any]:
     return {"method": method, "factor": int(factor)} | ({"beta": float(*beta)} if beta else {})
 
 
-def _show(result: dict[str, Any], as_json: bool) -> None:
+def _show(result: Mapping[str, Any], as_json: bool) -> None:
     numbers = (
         f"{k:15} {v:,}" if isinstance(v, int) else f"{k:15} {v:,.4f}" for k, v in result.items()
     )
@@ -47,9 +49,6 @@ def train(text: list[str], out: str, changes: Sequence[str] = (), **options: Any
     """Train a model on your text, or fine-tune one, with no lab.
 
     example: lmlab train alice.txt --out alice --set train.steps=100"""
-    from lmlab.commands.recipes import parse_changes, repeating
-    from lmlab.commands.train import default_recipe
-
     reading = options.keys() & {"encoding", "field", "separator", "include", "valid"}
     settings = parse_changes([*changes], corpus={key: options.pop(key) for key in reading})
     model = api.train(text, out, **options, **settings)
@@ -80,11 +79,11 @@ def check(partial: bool = False) -> None:
     """Hold the results against claims.yaml.
 
     example: lmlab check"""
-    verdicts = api.check(partial)
-    failed = [verdict for verdict in verdicts if verdict.outcome == "fails"]
-    for verdict in failed:
-        print(f"FAILS {verdict.claim.name}: {verdict.found}, expected {verdict.claim.expected}")
-    counts = Counter(verdict.outcome for verdict in verdicts)
+    checked = api.check(partial)
+    failed = [each for each in checked if each.outcome == "fails"]
+    for each in failed:
+        print(f"FAILS {each.claim.name}: {each.found}, expected {each.claim.expected}")
+    counts = Counter(each.outcome for each in checked)
     print(f"{counts['holds']} hold, {len(failed)} fail, {counts['not applicable']} not applicable")
     if not failed and not counts["holds"]:
         raise LabError("nothing was checked: no claim in claims.yaml applies to this text")
@@ -128,9 +127,26 @@ def compare(a: str, b: str, as_json: bool = False, **options: Any) -> None:
 
     example: lmlab compare dense moe"""
     result = api.compare(a, b, **options)
-    from lmlab.commands.compare import describe
+    print(json.dumps(result) if as_json else "\n".join(_comparison(result, a, b)))
 
-    print(json.dumps(result) if as_json else describe(result, a, b))
+
+def _comparison(result: dict[str, Any], a: str, b: str) -> Iterator[str]:
+    changes = [f"{key}: {old} -> {new}" for key, (old, new) in result["params"].items()]
+    yield from [*(changes or ["The params are the same."]), ""]
+    unit = "character" if "bpc" in result else "word"
+    unit += " of the test text" if result["text"] == "test" else ""
+    for name, seeds in zip((a, b), result["seeds"], strict=True):
+        each = f" (seeds: {', '.join(f'{bpc:.4f}' for bpc in seeds)})" if seeds[1:] else ""
+        yield f"{name}: {sum(seeds) / len(seeds):.4f} bits per {unit}{each}"
+    difference, verdict = f"difference: {result['difference']:+.4f}", result["verdict"]
+    if verdict == "needs seeds":
+        yield from [difference, *result["caveats"]]
+        yield "A verdict needs seeds: one run of a network may be luck. Give each `seeds: 3`."
+        return
+    yield f"{difference} (95% interval {result['low']:+.4f} to {result['high']:+.4f})"
+    yield from result["caveats"]
+    yield f"{b} is {verdict} {'of' if verdict == 'within noise' else 'than'} {a}."
+    yield f"A true difference of {result['detectable']:.4f} would be found four times in five."
 
 
 def size(as_json: bool = False, **options: Any) -> None:

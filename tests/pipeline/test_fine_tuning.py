@@ -4,9 +4,9 @@ import labs
 import pytest
 
 from lmlab import api
-from lmlab.check_params import validate
 from lmlab.core.errors import LabError
 from lmlab.core.params import Params
+from lmlab.lab.validation import validate
 
 CHILD = {"train": {"init_from": "dense", "steps": 4, "evaluations": 1}}
 FILES = ("config.json", "model.safetensors", "tokenizer.json")

@@ -11,7 +11,7 @@ from lmlab.core.params import read_yaml
 STAGES = {n: s.get("do", s) for n, s in read_yaml(tiny.ROOT / "dvc.yaml")["stages"].items()}
 del STAGES["validate"]  # it writes no result, so nothing of it can be stale
 # These run in every stage, and change no result.
-HARMLESS = [Path("src/lmlab/__init__.py"), Path("stages/__init__.py"), Path("src/lmlab/process")]
+HARMLESS = [Path("src/lmlab/__init__.py"), Path("stages/__init__.py"), Path("src/lmlab/lab")]
 # What a script imports by name.
 FOUND_BY_NAME = {
     "stages.results": ["comparisons/*/measure.py"],
@@ -23,13 +23,13 @@ def filled(stage, text):
     return text.replace("${kind}", stage.get("vars", [{}])[0].get("kind", ""))
 
 
-def imports_that_run(node):
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-        yield from (prefix + name.name for name in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        for child in ast.iter_child_nodes(node):
-            yield from imports_that_run(child)
+def imports_that_run(file):
+    """A figure's lazy imports are of types for its annotations, and so never fire."""
+    for node in ast.walk(ast.parse((tiny.ROOT / file).read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            if not (node.is_lazy and file.name == "figure.py"):
+                yield from (prefix + name.name for name in node.names)
 
 
 def files_of(module):
@@ -50,7 +50,7 @@ def imported(stage):
         todo |= {file.relative_to(tiny.ROOT) for file in tiny.ROOT.glob(f"src/lmlab/{pattern}")}
     while todo := {file for file in todo - found if not any(map(file.is_relative_to, HARMLESS))}:
         found.add(file := todo.pop())
-        for module in imports_that_run(ast.parse((tiny.ROOT / file).read_bytes())):
+        for module in imports_that_run(file):
             todo |= files_of(module)
     return {file for file in found if (tiny.ROOT / file).stat().st_size}
 

@@ -4,10 +4,10 @@ import labs
 import pytest
 from checkpoints import LLAMA, checkpoint
 
-from lmlab.check_params import validate
 from lmlab.core.errors import LabError
 from lmlab.core.files import read_json
 from lmlab.core.params import Params
+from lmlab.lab.validation import validate
 
 OLD, NEW = "a" * 40, "b" * 40
 YARN = {"method": "yarn", "beta": 2}

@@ -15,9 +15,9 @@ from lmlab import api
 from lmlab.core.files import read_json
 from lmlab.core.folders import MODELS, seed_folders
 from lmlab.core.params import Params
-from lmlab.pipeline.engine import reading
-from lmlab.process.record import Record
-from lmlab.reporting import markdown
+from lmlab.lab.pipeline.engine import read_only
+from lmlab.lab.stage.record import Record
+from lmlab.report import markdown
 
 AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp; {{ d }} ${e}\n"
 
@@ -25,8 +25,8 @@ AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp
 def run_every_stage(monkeypatch, lab):
     monkeypatch.chdir(lab)
     monkeypatch.setattr(sys, "path", [str(tiny.ROOT), *sys.path])
-    with reading() as pipeline:
-        commands = [pipeline.commands(name)[0].split()[2:] for name in pipeline.names]
+    with read_only() as pipeline:
+        commands = [pipeline.commands(name)[0][0].split()[2:] for name in pipeline.names]
     for script, *arguments in commands:
         if record := import_module(script).main(Params(), *arguments):
             Record({}, {}, {}).write(record)

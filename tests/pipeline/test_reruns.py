@@ -6,7 +6,7 @@ from pathlib import Path
 import labs
 import pytest
 
-from lmlab.scaffold import create
+from lmlab.lab.scaffold import create
 
 pytestmark = pytest.mark.xdist_group("finished")
 ALWAYS = {"validate", "results", "report"}
@@ -131,7 +131,7 @@ def test_scores_of_different_texts_are_not_compared(lab):
 
 
 def test_a_text_too_large_for_git_goes_to_dvc_and_reaches_a_clone(tmp_path, monkeypatch):
-    monkeypatch.setattr(create, "MOST_IN_GIT", 10_000)
+    monkeypatch.setattr(create, "MAX_IN_GIT", 10_000)
     lab = labs.create(tmp_path / "lab", ["kn6"])
     assert labs.run(lab, "git ls-files 'text*'") == "text.dvc\n"
     labs.append(next((lab / "text").glob("*.txt")))

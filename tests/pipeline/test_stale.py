@@ -10,7 +10,7 @@ import dvc.config
 import labs
 import pytest
 
-from lmlab.scaffold import create
+from lmlab.lab.scaffold import create
 
 pytestmark = pytest.mark.xdist_group("counted")
 # As if the user saved a file between the stage's last line and DVC's hashing.
@@ -172,7 +172,7 @@ def test_init_switches_analytics_off_before_dvc_first_runs(tmp_path, monkeypatch
 
     monkeypatch.setenv("DVC_NO_ANALYTICS", "1")  # so that even a failure sends nothing
     monkeypatch.setattr(subprocess, "run", watched)
-    monkeypatch.setattr(create, "MOST_IN_GIT", 0)  # so that DVC has to add the text
+    monkeypatch.setattr(create, "MAX_IN_GIT", 0)  # so that DVC has to add the text
     create.init(tmp_path / "new", profile="demo")
     assert settings == [False]
 

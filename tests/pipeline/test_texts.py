@@ -13,11 +13,11 @@ from corpora import packed, prose, splits, stories, write
 from ruamel.yaml import YAML
 
 from lmlab import api
-from lmlab.check_params import validate
 from lmlab.core.files import read_json, sha256_of
 from lmlab.core.params import Params, parse, read_yaml
 from lmlab.corpus.split import SplitConfig
-from lmlab.tokenizers.building import TokenizerConfig
+from lmlab.lab.validation import validate
+from lmlab.tokenizers.registry import TokenizerConfig
 
 KN = {"smoothing": "kneser-ney"}
 PARTS = {"train": stories(200), "valid": stories(230)[200:], "test": stories(260)[230:]}

@@ -1,10 +1,9 @@
 """What keeps a comparison from being fair, in sentences. Each takes the sides' configs by name."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from lmlab.core.files import Json
-from lmlab.core.stored import networks_in
+from lmlab.core.metadata import Metadata, trained_networks
 
 
 def listed(names: list[str]) -> str:
@@ -21,17 +20,19 @@ def _groups(descriptions: list[tuple[str, str]]) -> str | None:
     return "; ".join(parts) if len(groups) > 1 else None
 
 
-def _grid(config: Json) -> str:
-    grid = config.get("search", {}).get("grid", {})
+def _grid(config: Metadata) -> str:
+    grid = config["search"]["grid"] if "search" in config else {}
     return " and ".join(f"`{path}` over {values}" for path, values in grid.items()) or "none"
 
 
-def caveats(configs: dict[str, Json]) -> Iterator[str]:
+def caveats(configs: Mapping[str, Metadata]) -> Iterator[str]:
     if outside := [name for name, config in configs.items() if "outside_data" in config]:
         yield f"{listed(outside)} learned from outside data, which may hold the scored text."
-    networks = [(name, each) for name, config in configs.items() for each in networks_in(config)]
+    networks = [
+        (name, each) for name, config in configs.items() for each in trained_networks(config)
+    ]
     for name, network in networks:
-        for path in network.get("search", {}).get("at_edge", []):
+        for path in network["search"]["at_edge"] if "search" in network else []:
             best = network["search"]["chosen"][path]
             yield f"For `{name}`, the best `{path}` is {best}, at the edge of its grid."
     if unequal := _groups([(name, _grid(network)) for name, network in networks]):

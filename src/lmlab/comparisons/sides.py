@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
-from lmlab.analysis.intervals import Losses, block_means
-from lmlab.core.files import Json
+from lmlab.comparisons.intervals import Losses, block_means
 from lmlab.core.folders import SCORES, seed_folder, text_folder
+from lmlab.core.metadata import Metadata, trained_networks
 from lmlab.core.protocol import Floats
-from lmlab.core.stored import networks_in
+from lmlab.scoring.metrics import Metrics, Summary
 
-Reader = Callable[[Path], bytes]  # of the workspace, or of a revision
+type Reader = Callable[[Path], bytes]  # of the workspace, or of a revision
 
 
 def bits_by_character(table: Any, characters: int) -> Floats:
@@ -27,13 +28,19 @@ def bits_by_character(table: Any, characters: int) -> Floats:
     return np.diff(np.interp(np.arange(characters + 1), edges[last], spent[last]))
 
 
-def judged_on(summary: Json) -> str:
+def judged_on(summary: Summary) -> str:
     """Choices are made on the validation text if there is a test text, which leaves that one."""
     return "test" if "test" in summary.get("texts", {}) else "valid"
 
 
+def top_predictions(name: str, summary: Summary) -> tuple[Floats, NDArray[np.bool_]]:
+    """For each validation token, the first seed's confidence and whether it was right."""
+    table = next(token_tables(name, summary))
+    return np.asarray(table["confidence"]), np.asarray(table["top"]) == np.asarray(table["token"])
+
+
 def token_tables(
-    name: str, summary: Json, read: Reader = Path.read_bytes, text: str = "valid"
+    name: str, summary: Summary, read: Reader = Path.read_bytes, text: str = "valid"
 ) -> Iterator[Any]:
     """The per-token table of each seed."""
     for index in range(len(summary.get("seeds", [summary]))):  # release 0.1.0 had one
@@ -46,24 +53,25 @@ class Side:
     """A model with unknown words does not pay for their spelling, so its losses are per word,
     and compare only with those of a model that has the same `vocabulary`."""
 
-    config: Json  # the first seed's
+    config: Metadata  # the first seed's
     losses: Losses
     vocabulary: str | None  # its hash, if it lacks some of the text's words
+    text: str  # its name
     text_sha256: str | None
 
     @classmethod
-    def of(cls, config: Json, tables: Iterable[Any], score: Json) -> "Side":
+    def of(cls, config: Metadata, tables: Iterable[Any], score: Metrics, text: str) -> Side:
         vocabulary, characters = score.get("vocabulary_sha256"), score["characters"]
         blocks = np.stack([block_means(bits_by_character(table, characters)) for table in tables])
         blocks *= characters / score["words"] if vocabulary else 1
-        losses = Losses(blocks, seeded=bool(networks_in(config)))
-        return cls(config, losses, vocabulary, score.get("text_sha256"))
+        losses = Losses(blocks, seeded=bool(trained_networks(config)))
+        return cls(config, losses, vocabulary, text, score.get("text_sha256"))
 
     @classmethod
-    def scored(cls, name: str, summary: Json, read: Reader = Path.read_bytes) -> "Side":
+    def scored(cls, name: str, summary: Summary, read: Reader = Path.read_bytes) -> Side:
         text = judged_on(summary)
         score = summary if text == "valid" else summary["texts"][text]
-        return cls.of(summary, token_tables(name, summary, read, text), score)
+        return cls.of(summary, token_tables(name, summary, read, text), score, text)
 
     @property
     def unit(self) -> str:

@@ -5,13 +5,13 @@ from importlib.util import find_spec
 from statistics import fmean
 from typing import Any, TypedDict
 
-from lmlab.analysis.intervals import Difference, compare
 from lmlab.comparisons.caveats import caveats
+from lmlab.comparisons.intervals import Difference, compare
 from lmlab.comparisons.settings import ComparisonConfig
 from lmlab.comparisons.sides import Side, judged_on, obstacle
-from lmlab.core.files import Json
+from lmlab.scoring.metrics import ModelResults
 
-FEWEST_STEPS = 100  # in which networks get past their start
+MIN_STEPS = 100  # in which networks get past their start
 
 
 class Mean(TypedDict):
@@ -37,7 +37,7 @@ class Comparison(TypedDict):
     analyses: dict[str, Any]  # what each one's `measure` gave
 
 
-def _ahead_by_step(model: Json, baseline: Json) -> int | None:
+def _ahead_by_step(model: ModelResults, baseline: ModelResults) -> int | None:
     """When the first seed's validation curve is first seen below the baseline's final loss."""
     curve = [point for point in model.get("training", {}).get("curve", []) if "valid_bits" in point]
     # The curve of a long text, or in short windows, is not on the scale of the final score.
@@ -46,12 +46,12 @@ def _ahead_by_step(model: Json, baseline: Json) -> int | None:
     return next(below, None)
 
 
-def _analyse(kind: str, models: dict[str, Json]) -> Any:
+def _analyse(kind: str, models: dict[str, ModelResults]) -> Any:
     module = f"lmlab.comparisons.{kind}.measure"
     return import_module(module).measure(models) if find_spec(module) else None
 
 
-def judge(config: ComparisonConfig, scored: dict[str, Json]) -> Comparison:
+def judge(config: ComparisonConfig, scored: dict[str, ModelResults]) -> Comparison:
     """`scored` has the summary of each side, by name."""
     baseline = config.sides[0]
     sides = {name: Side.scored(name, scored[name]) for name in config.sides}
@@ -68,7 +68,7 @@ def judge(config: ComparisonConfig, scored: dict[str, Json]) -> Comparison:
 
     notes = [f"{why}." for why in left_out.values()] + list(caveats(models))
     steps = max((m["training"]["steps"] for m in models.values() if "training" in m), default=0)
-    if others and 0 < steps < FEWEST_STEPS:
+    if others and 0 < steps < MIN_STEPS:
         notes.append(
             f"No network here took more than {steps} steps, "
             "so this shows which starts faster, not which design is better."

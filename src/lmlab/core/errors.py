@@ -28,9 +28,8 @@ def plain_errors() -> Iterator[None]:
         sys.exit(f"error: {error}")
     except (MemoryError, RuntimeError) as error:
         # Torch has no class of its own for this on a CPU.
-        if isinstance(error, RuntimeError) and not re.search(
-            "(allocate|out of) memory", str(error)
-        ):
+        in_torch = re.search("(allocate|out of) memory", str(error))
+        if not (in_torch or isinstance(error, MemoryError)):
             raise
         sys.exit("error: out of memory; the model, the batch or the text is too large for it")
     except KeyboardInterrupt:

@@ -5,16 +5,16 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lmlab.core.errors import LabError
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 BLOCK = 1 << 20  # characters
-MOST_JSON_BYTES = 256 << 20
+MAX_JSON_BYTES = 256 << 20
 
 
 def remove(path: Path) -> None:
@@ -51,6 +51,12 @@ def refuse_existing(folder: Path) -> None:
         raise LabError(f"{folder} already exists and is not an empty folder")
 
 
+def refuse_foreign(path: Path, is_ours: Callable[[Path], bool]) -> None:
+    """`--html ch*.txt`, as a shell expands it, names a chapter as the page."""
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_ours(path))):
+        raise LabError(f"{path} exists and is not what an earlier score wrote; give another name")
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
@@ -60,19 +66,19 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
-def regular(path: Path, most_bytes: float = math.inf) -> Path:
+def regular(path: Path, max_bytes: float = math.inf) -> Path:
     """`path`, unless reading it would never end or would fill the memory."""
     size = path.stat().st_size
     if not path.is_file():
         raise LabError(f"{path} is not a regular file")
-    if size > most_bytes:
-        raise LabError(f"{path} is past the limit of {most_bytes:,} bytes")
+    if size > max_bytes:
+        raise LabError(f"{path} is past the limit of {max_bytes:,} bytes")
     return path
 
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(regular(path, MOST_JSON_BYTES).read_bytes())
+        return json.loads(regular(path, MAX_JSON_BYTES).read_bytes())
     except (ValueError, RecursionError) as error:
         raise LabError(f"{path} is damaged: {error}") from None
 

@@ -1,19 +1,22 @@
 """Typed access to params.yaml."""
 
+import math
+from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeForm
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, regular
 
 MODEL_BLOCKS = ("ngrams", "networks", "pretrained", "fine_tuned", "mixtures")
-MOST_YAML_BYTES, MOST_VALUES, MOST_DEPTH = 16 << 20, 1_000_000, 50
+MAX_YAML_BYTES, MAX_VALUES, MAX_DEPTH = 16 << 20, 1_000_000, 50
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -33,12 +36,10 @@ class Runtime(Config):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def parse(kind: Any, value: Any, where: str) -> Any:
+def parse[T](kind: TypeForm[T], value: Any, where: str) -> T:
     """`value` as a `kind`, or an error that names each key at fault."""
     try:
         return _adapter(kind).validate_python(value, strict=True)
@@ -65,34 +66,33 @@ def _describe(fault: Any, value: Any, where: str) -> str:
     return ": ".join(filter(None, [name, fault["msg"].removeprefix("Value error, ") + got]))
 
 
-def _refuse_oversized(text: bytes, path: Path) -> None:
+def _is_oversized(document: Node) -> bool:
     """Count the values with each alias written out: ten lines of nested ones make a billion."""
-    count = 0
-    anchored: dict[str, int] = {}  # how many values each anchor stands for
-    opened: list[tuple[str, int]] = []  # the anchor of each open collection, and the count before
-    for event in YAML(typ="safe").parse(text):
-        if isinstance(event, AliasEvent):
-            inside = any(anchor == event.anchor for anchor, _ in opened)
-            count += MOST_VALUES if inside else anchored.get(event.anchor, 1)
-        elif isinstance(event, CollectionEndEvent):
-            anchor, before = opened.pop()
-            anchored[anchor] = count - before
-        else:
-            if isinstance(event, CollectionStartEvent):
-                opened.append((event.anchor, count))
-            count += 1
-        if count > MOST_VALUES or len(opened) > MOST_DEPTH:
-            limit = f"{MOST_VALUES:,} values, aliases written out, or {MOST_DEPTH} levels"
-            raise LabError(f"{path} is past the limit of {limit}")
+
+    @cache
+    def values(node: Node, depth: int) -> float:
+        if isinstance(node, ScalarNode):
+            return 1
+        if depth > MAX_DEPTH:
+            return math.inf
+        children = chain(*node.value) if isinstance(node, MappingNode) else node.value
+        return 1 + sum(values(child, depth + 1) for child in children)
+
+    return values(document, 1) > MAX_VALUES
 
 
 def read_yaml(path: Path) -> Any:
-    text = regular(path, MOST_YAML_BYTES).read_bytes()
+    yaml = YAML(typ="safe", pure=True)
     try:
-        _refuse_oversized(text, path)
-        return YAML(typ="safe").load(text)
+        document = yaml.compose(regular(path, MAX_YAML_BYTES).read_bytes())
+        if document is None or not _is_oversized(document):
+            return document and yaml.constructor.construct_document(document)
     except (YAMLError, ValueError) as error:
         raise LabError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        pass
+    limit = f"{MAX_VALUES:,} values, aliases written out, or {MAX_DEPTH} levels"
+    raise LabError(f"{path} is past the limit of {limit}")
 
 
 def merge(base: Json, overrides: Json) -> Json:
@@ -146,10 +146,11 @@ class Params:
         self.path = path
         if not path.exists():
             raise LabError(f"there is no {path} here; run this in the top folder of a lab")
+        self._bytes = regular(path, MAX_YAML_BYTES).read_bytes()
         self.tree: Json = _sorted(parse(Json, read_yaml(path), str(path)))
         self.used: set[str] = set()
 
-    def get(self, path: str, kind: Any) -> Any:
+    def get[T](self, path: str, kind: TypeForm[T]) -> T:
         self.used.add(path)
         if (value := lookup(self.tree, path)) is None:
             raise LabError(f"{self.path} has no {path}")
@@ -160,7 +161,24 @@ class Params:
         self.used.add(path)
         return list(parse(Json, lookup(self.tree, path) or {}, path))
 
+    def models(self) -> list[str]:
+        """The names of all models: in the order of `models`, and then any that it lacks."""
+        defined = [*self.names(block) for block in MODEL_BLOCKS]
+        listed = parse(list[str], self.tree.get("models") or [], "models")
+        return [name for name in dict.fromkeys(listed + defined) if name in defined]
+
+    def recipe(self, name: str, descendants: tuple[str, ...] = ()) -> Json:
+        """A recipe, laid over any that it `extends`."""
+        if name in descendants:
+            raise LabError(f"recipes.{name} extends itself")
+        own = dict(self.get(f"recipes.{name}", Json))
+        if parent := parse(str | None, own.pop("extends", None), f"recipes.{name}.extends"):
+            return merge(self.recipe(parent, (*descendants, name)), own)
+        return own
+
     def edited(self) -> list[str]:
         """The params asked for that have since changed on disk."""
+        if self.path.read_bytes() == self._bytes:
+            return []
         now = read_yaml(self.path)
         return sorted(p for p in self.used if lookup(now, p) != lookup(self.tree, p))

@@ -1,15 +1,15 @@
 """What scoring and sampling know of a model, be it a count table, a network or a mixture."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lmlab.core.files import Json
 
-Tokens = NDArray[np.integer[Any]]
-Floats = NDArray[np.floating[Any]]
+type Tokens = NDArray[np.integer[Any]]
+type Floats = NDArray[np.floating[Any]]
 
 # Parts packed documents. A corpus that holds it is refused as binary, so it is never ambiguous.
 END_OF_TEXT = "\0"
@@ -17,6 +17,7 @@ WRITTEN_END = "<|endoftext|>"  # how files and samples spell it
 
 
 class Tokenizer(Protocol):
+    kind: ClassVar[str]  # as a model's config.json names it
     pieces: list[bytes]  # the UTF-8 bytes of each token
 
     def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
@@ -24,6 +25,15 @@ class Tokenizer(Protocol):
 
     def to_json(self) -> Json:
         """The contents of a Hugging Face tokenizer.json."""
+
+    @classmethod
+    def from_json(cls, contents: Json) -> Self: ...
+
+
+def eos_token(tokenizer: Tokenizer) -> int | None:
+    """The token that parts documents, if there is one."""
+    piece = END_OF_TEXT.encode()
+    return tokenizer.pieces.index(piece) if piece in tokenizer.pieces else None
 
 
 class State(Protocol):

@@ -11,7 +11,7 @@ from lmlab.corpus.documents import is_text
 from lmlab.corpus.listing import Found
 from lmlab.corpus.read import named, plain_name
 from lmlab.corpus.rows import NoTextColumn, is_table, read_rows
-from lmlab.corpus.settings import Reading
+from lmlab.corpus.settings import ReadOptions
 
 SPLIT_NAMES = {
     "train": ("train", "training"),
@@ -40,24 +40,24 @@ def included(found: Found, folder: Path, include: str | list[str] | None) -> Fou
     return found | dict.fromkeys(rest, "not in corpus.include")
 
 
-def _has_text_column(table: Path, reading: Reading) -> bool:
+def _has_text_column(table: Path, options: ReadOptions) -> bool:
     try:
-        next(read_rows(table, reading), None)
+        next(read_rows(table, options), None)
     except NoTextColumn:
         return False
     return True
 
 
-def readable(found: Found, reading: Reading) -> Found:
+def readable(found: Found, options: ReadOptions) -> Found:
     """Leaves out what is not text, and stray tables such as an index of the chapters."""
-    binary = [file for file in kept(found) if not is_text(file, reading.encoding)]
+    binary = [file for file in kept(found) if not is_text(file, options.encoding)]
     found = found | dict.fromkeys(binary, "not text")
     sizes: Counter[str] = Counter()
     for file in kept(found):
         sizes[plain_name(file).suffix] += file.stat().st_size
     # Where a kind of table is most of the corpus, the user has to name the column.
     minor = [file for file in kept(found) if sizes[plain_name(file).suffix] < sizes.total() / 2]
-    stray = [file for file in minor if is_table(file) and not _has_text_column(file, reading)]
+    stray = [file for file in minor if is_table(file) and not _has_text_column(file, options)]
     return found | dict.fromkeys(stray, "tables with no column of text")
 
 
@@ -98,6 +98,8 @@ def remarks(found: Found, splits: dict[str, list[Path]]) -> list[str]:
         f"The {name} text, going by its name: {named(files)}" for name, files in splits.items()
     ]
     for reason, count in Counter(filter(None, found.values())).items():
-        files = [f"{file}{'/' * file.is_dir()}" for file, why in found.items() if why == reason]
+        files = [
+            f"{file}/" if file.is_dir() else file for file, why in found.items() if why == reason
+        ]
         lines.append(f"Left out {count:,} ({reason}): {named(files)}")
     return lines

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from lmlab.core.passages import MIX, passage_hashes
 from lmlab.core.protocol import Tokens
 from lmlab.corpus.packed import END, Packed, blocks_of, digests
 
@@ -20,7 +21,6 @@ SHORTEST = 300  # bytes; a shorter document has too few passages for a sketch
 SKETCH, BAND = 32, 4  # hashes in a sketch, and how many must agree for a closer look
 NEAR = 0.8  # the share of passages that near copies have in common
 EMPTY = np.iinfo(np.uint32).max
-MIX = np.uint64(0x9E3779B97F4A7C15)  # multiplying by a large odd number mixes the bits
 
 
 def _unspaced(text: Packed) -> Iterator[bytes]:
@@ -33,11 +33,7 @@ def _passages(block: bytes) -> tuple[Tokens, Tokens]:
     openings = np.ndarray(count, "<u4", block, strides=1)  # the four bytes at each place
     starts = np.flatnonzero(openings * np.uint32(0x9E3779B1) < 1 << 30)
     eights = np.ndarray(len(block) - 7, "<u8", block, strides=1)
-    hashes = np.zeros(len(starts), np.uint64)
-    for offset in range(0, PASSAGE, 8):
-        hashes = (hashes ^ eights[starts + offset]) * MIX
-        hashes ^= hashes >> np.uint64(29)
-    return starts, hashes * MIX
+    return starts, passage_hashes(eights, PASSAGE, width=8)[starts] * MIX
 
 
 def _sketches(text: Packed, long: Tokens) -> Tokens:

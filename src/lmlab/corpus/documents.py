@@ -15,7 +15,7 @@ from lmlab.core.errors import LabError
 from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END
 from lmlab.corpus.read import Undecodable, check_encoding, head, plain_name, read_blocks
 from lmlab.corpus.rows import is_table, read_rows
-from lmlab.corpus.settings import Reading
+from lmlab.corpus.settings import ReadOptions
 
 ANY_NUL = re.compile("\0")
 # As binary files and UTF-16 have them, and the lab's own texts do not.
@@ -46,9 +46,9 @@ def _plain(path: Path, encoding: str, refused: re.Pattern[str]) -> Iterator[str]
         offset += len(block)
 
 
-def _table(path: Path, reading: Reading) -> Iterator[str]:
+def _table(path: Path, options: ReadOptions) -> Iterator[str]:
     done = 0
-    for rows in read_rows(path, reading):
+    for rows in read_rows(path, options):
         texts = [text or "" for text in rows]
         block = END_OF_TEXT.join([*texts, ""])
         if block.count(END_OF_TEXT) > len(texts):
@@ -86,18 +86,17 @@ def joined(texts: Iterable[Iterable[str]]) -> Iterator[str]:
     for block in chain.from_iterable(chain(text, [END_OF_TEXT]) for text in texts):
         ended |= block.startswith(END_OF_TEXT)
         if body := END_OF_TEXT.join(filter(None, block.split(END_OF_TEXT))):
-            yield END_OF_TEXT * (begun and ended) + body
+            yield END_OF_TEXT + body if begun and ended else body
             begun, ended = True, block.endswith(END_OF_TEXT)
 
 
-def contents(path: Path, reading: Reading, refused: re.Pattern[str] = ANY_NUL) -> Iterator[str]:
+def contents(path: Path, options: ReadOptions, refused: re.Pattern[str] = ANY_NUL) -> Iterator[str]:
     """A plain file's text, or a table's rows."""
-    if not is_text(path, reading.encoding, refused):
+    if not is_text(path, options.encoding, refused):
         raise LabError(f"{path} is not a text file or a table; unpack or convert it first")
-    return _table(path, reading) if is_table(path) else _plain(path, reading.encoding, refused)
+    return _table(path, options) if is_table(path) else _plain(path, options.encoding, refused)
 
 
-def read_text(path: Path, reading: Reading, between: str = END_OF_TEXT) -> Iterator[str]:
+def read_text(path: Path, options: ReadOptions) -> Iterator[str]:
     """A file to score. It may come from data/splits, where a NUL parts the documents."""
-    blocks = joined([parted(contents(path, reading, STRAY_NUL), reading.separator)])
-    return (block.replace(END_OF_TEXT, between) for block in blocks)
+    return joined([parted(contents(path, options, STRAY_NUL), options.separator)])

@@ -8,7 +8,6 @@ from pathlib import Path
 from lmlab.core.errors import LabError
 from lmlab.core.files import BLOCK, Json, sha256_of
 from lmlab.core.folders import CORPUS, GIVEN
-from lmlab.core.protocol import END_OF_TEXT
 from lmlab.corpus.copies import originals
 from lmlab.corpus.documents import contents, joined, parted
 from lmlab.corpus.packed import Packed
@@ -72,9 +71,9 @@ def _one_encoding(files: list[Path], encoding: str) -> Iterator[None]:
         raise
 
 
-def _require(characters: int, fewest: int, what: str) -> None:
-    if characters < fewest:
-        raise LabError(f"{what} has {characters:,} characters; the minimum is {fewest:,}")
+def _require(characters: int, minimum: int, what: str) -> None:
+    if characters < minimum:
+        raise LabError(f"{what} has {characters:,} characters; the minimum is {minimum:,}")
 
 
 def _called(config: CorpusConfig) -> str:
@@ -86,7 +85,7 @@ def try_reading(sources: Sources, config: CorpusConfig, needs_training: bool) ->
     check_size(sources.files)
     with _one_encoding(sources.files, config.encoding):
         characters = sum(map(len, _training_text(sources.train, config)))
-        _require(characters, MIN_CHARACTERS * needs_training, _called(config))
+        _require(characters, MIN_CHARACTERS if needs_training else 0, _called(config))
         for name, files in sources.given.items():
             _require(sum(map(len, _given_text(files, config))), MIN_SCORED, f"the {name} text")
 
@@ -117,13 +116,10 @@ def gather(sources: Sources, config: CorpusConfig, out: Path) -> Json:
     check_size(sources.files)
     with _one_encoding(sources.files, config.encoding):
         corpus, copies = _corpus(sources.train, config, out / CORPUS.name)
-        what = _called(config) + ", less its copies," * bool(copies)
+        what = f"{_called(config)}, less its copies," if copies else _called(config)
         _require(corpus.characters, MIN_CHARACTERS, what)
-        # A model of one document never learns the end of a text.
-        between = END_OF_TEXT if len(corpus) > 1 else "\n"
         for name, files in sources.given.items():
-            blocks = (block.replace(END_OF_TEXT, between) for block in _given_text(files, config))
-            given = _write(blocks, out / GIVEN.name / f"{name}.txt")
+            given = _write(_given_text(files, config), out / GIVEN.name / f"{name}.txt")
             _require(given.characters, MIN_SCORED, f"the {name} text")
     sha256 = sha256_of(corpus.path)
     # The hash stands for where the text came from, so that moving it retrains nothing.

@@ -43,7 +43,8 @@ def _ignored(path: Path, rules: Rules, kind: str) -> bool:
     """The innermost ignore file that mentions a path decides."""
     for file, spec in reversed(rules):
         if file.name == kind:
-            name = path.relative_to(file.parent).as_posix() + "/" * path.is_dir()
+            name = path.relative_to(file.parent).as_posix()
+            name += "/" if path.is_dir() else ""
             if (ignored := spec.check_file(name).include) is not None:
                 return ignored
     return False

@@ -46,7 +46,7 @@ class Packed:
     lengths: Tokens
 
     @classmethod
-    def open(cls, path: Path) -> "Packed":
+    def open(cls, path: Path) -> Packed:
         stops, counts = [], []  # at each document's end: the bytes so far, and the characters
         size = characters = documents = 0
         for block in blocks_of(path):

@@ -17,7 +17,7 @@ from lmlab.core.files import BLOCK
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 MAX_BYTES = 4 << 30  # of a text, both as it is stored and unpacked
 MAX_PIPED = 1 << 30  # bytes; few enough that an endless pipe is refused in seconds
-MOST_NAMED = 20
+MAX_NAMED = 20
 
 
 class Undecodable(LabError):
@@ -37,8 +37,8 @@ def plain_name(path: Path) -> Path:
 def named(items: Sequence[object]) -> str:
     """A list for a message of one line."""
     names = [str(item) if str(item).isprintable() else repr(str(item)) for item in items]
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
+    more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(names[:MAX_NAMED]) + more
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -56,11 +56,11 @@ def byte_blocks(path: Path, size: int = BLOCK) -> Iterator[bytes]:
             raise LabError(f"cannot read {path}: {error}") from None
 
 
-def limited(blocks: Iterable[bytes], most: int, what: str) -> Iterator[bytes]:
+def limited(blocks: Iterable[bytes], limit: int, what: str) -> Iterator[bytes]:
     size = 0
     for block in blocks:
-        if (size := size + len(block)) > most:
-            raise LabError(f"{what} is past the limit of {most:,} bytes")
+        if (size := size + len(block)) > limit:
+            raise LabError(f"{what} is past the limit of {limit:,} bytes")
         yield block
 
 
@@ -94,7 +94,7 @@ def rereadable(path: Path) -> Iterator[Path]:
 def check_encoding(encoding: str) -> None:
     try:
         "text".encode(encoding)
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise LabError(f"corpus.encoding: {encoding!r} is not a known text encoding") from None
 
 

@@ -17,10 +17,10 @@ import pyarrow.parquet
 from lmlab.core.errors import LabError
 from lmlab.core.files import BLOCK, Json
 from lmlab.corpus.read import byte_blocks, named, open_bytes, plain_name, read_blocks, saved
-from lmlab.corpus.settings import Reading
+from lmlab.corpus.settings import ReadOptions
 
 Rows = Iterator[list[str | None]]  # in batches; None is an empty cell
-LONGEST_ROW = 1 << 28  # characters
+MAX_ROW = 1 << 28  # characters
 UNIT_SEPARATOR = "\x1f"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -61,8 +61,8 @@ def _whole_lines(path: Path, encoding: str) -> Iterator[str]:
             yield "".join([*held, lines, newline])
             held.clear()
         held.append(rest)
-        if sum(map(len, held)) > LONGEST_ROW:
-            raise LabError(f"{path} has a row past the limit of {LONGEST_ROW:,} characters")
+        if sum(map(len, held)) > MAX_ROW:
+            raise LabError(f"{path} has a row past the limit of {MAX_ROW:,} characters")
     yield "".join(held)
 
 
@@ -74,13 +74,15 @@ def _json_objects(path: Path, lines: str, first: int) -> Iterator[tuple[str, Jso
         where = f"{path}, line {number}"
         try:
             row = json.loads(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             row = None
         if not isinstance(row, dict):
             # Few files named .json are tables, so a folder's may be passed over.
             fault = NoTextColumn if plain_name(path).suffix == ".json" else LabError
-            advice = "; `jq -c '.[]'` turns an array into lines" * line.lstrip().startswith("[")
-            raise fault(f"{where}: not one whole JSON object{advice}")
+            message = f"{where}: not one whole JSON object"
+            if line.lstrip().startswith("["):
+                message += "; `jq -c '.[]'` turns an array into lines"
+            raise fault(message)
         yield where, row
 
 
@@ -93,11 +95,11 @@ def _json_column(path: Path, lines: str, first: int, field: str | None) -> str:
 
 def _json_strings(path: Path, lines: str, first: int, name: str) -> list[str | None]:
     data = lines.encode()
-    reading = pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    blocks = pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
     schema = pa.schema([(name, pa.string())])
     parsing = pa.json.ParseOptions(schema, unexpected_field_behavior="ignore")
     with suppress(pa.ArrowInvalid, UnicodeDecodeError):
-        texts = pa.json.read_json(pa.BufferReader(data), reading, parsing)[name]
+        texts = pa.json.read_json(pa.BufferReader(data), blocks, parsing)[name]
         if not texts.null_count:
             return texts.to_pylist()
     # Pyarrow names no line, takes a missing key for a null, and refuses a row of over 1 MB.
@@ -112,20 +114,20 @@ def _json_string(where: str, row: Json, name: str) -> str | None:
     return text
 
 
-def _json_lines(path: Path, reading: Reading) -> Rows:
+def _json_lines(path: Path, options: ReadOptions) -> Rows:
     name, line = None, 1
-    for lines in _whole_lines(path, reading.encoding):
+    for lines in _whole_lines(path, options.encoding):
         if lines.strip():
             if name is None:
-                name = _json_column(path, lines, line, reading.field)
+                name = _json_column(path, lines, line, options.field)
             yield _json_strings(path, lines, line, name)
         line += lines.count("\n")
 
 
-def _delimiter(path: Path, reading: Reading) -> str:
+def _delimiter(path: Path, options: ReadOptions) -> str:
     """The suffix's, unless the header has more of another: spreadsheets often write semicolons."""
-    header = next(_whole_lines(path, reading.encoding)).lstrip("\n").partition("\n")[0]
-    if header.strip('" ').casefold() == (reading.field or "text").casefold():
+    header = next(_whole_lines(path, options.encoding)).lstrip("\n").partition("\n")[0]
+    if header.strip('" ').casefold() == (options.field or "text").casefold():
         return UNIT_SEPARATOR  # with one column, a comma is just text
     usual = "\t" if plain_name(path).suffix == ".tsv" else ","
     return max(usual + "\t;,|", key=header.count)
@@ -133,7 +135,7 @@ def _delimiter(path: Path, reading: Reading) -> str:
 
 def _longest_row(path: Path, encoding: str, delimiter: str, quoted: bool) -> int:
     """Checks every row, as pyarrow lets a stray quote swallow later ones, and names no line."""
-    csv.field_size_limit(LONGEST_ROW)
+    csv.field_size_limit(MAX_ROW)
     lines = (line for block in _whole_lines(path, encoding) for line in StringIO(block))
     rows = csv.reader(lines, delimiter=delimiter, quotechar='"' if quoted else None, strict=True)
     width, longest, line = 0, 0, 1
@@ -151,28 +153,28 @@ def _longest_row(path: Path, encoding: str, delimiter: str, quoted: bool) -> int
     return longest
 
 
-def _delimited(path: Path, reading: Reading) -> Rows:
-    delimiter, quoted = _delimiter(path, reading), True
+def _delimited(path: Path, options: ReadOptions) -> Rows:
+    delimiter, quoted = _delimiter(path, options), True
     try:
-        longest = _longest_row(path, reading.encoding, delimiter, quoted)
+        longest = _longest_row(path, options.encoding, delimiter, quoted)
     except csv.Error:  # TSV comes in two kinds, and in this one a quotation mark is just text
         quoted = False
-        longest = _longest_row(path, reading.encoding, delimiter, quoted)
+        longest = _longest_row(path, options.encoding, delimiter, quoted)
     if not longest:
         return
     size = BLOCK + 4 * longest  # a row must fit in a block, at up to four bytes a character
     quote = '"' if quoted else False
-    blocks = pa.csv.ReadOptions(use_threads=False, block_size=size, encoding=reading.encoding)
+    blocks = pa.csv.ReadOptions(use_threads=False, block_size=size, encoding=options.encoding)
     parsing = pa.csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=True)
     parsing.invalid_row_handler = lambda _: "skip"  # only blank lines are left to be invalid
     with open_bytes(path) as file, pa.csv.open_csv(file, blocks, parsing) as table:
-        name = _column_in(path, table.schema, reading.field)
+        name = _column_in(path, table.schema, options.field)
     only = pa.csv.ConvertOptions(column_types={name: pa.string()}, include_columns=[name])
     with open_bytes(path) as file, pa.csv.open_csv(file, blocks, parsing, only) as table:
         yield from (batch[0].to_pylist() for batch in table)
 
 
-def _parquet(path: Path, reading: Reading) -> Rows:
+def _parquet(path: Path, options: ReadOptions) -> Rows:
     with ExitStack() as stack:
         # Parquet is read from its end. Its name may also tell of the compression inside it.
         with path.open("rb") as file:
@@ -180,7 +182,7 @@ def _parquet(path: Path, reading: Reading) -> Rows:
         plain = stack.enter_context(saved(byte_blocks(path), "table")) if packed else path
         table = pa.parquet.ParquetFile(plain, buffer_size=BLOCK, pre_buffer=False)
         stack.enter_context(table)
-        name = _column_in(path, table.schema_arrow, reading.field)
+        name = _column_in(path, table.schema_arrow, options.field)
         if not _holds_strings(kind := table.schema_arrow.field(name).type):
             raise NoTextColumn(f"{path}: the column {name!r} holds {kind}, not strings")
         rows = min(1 + table.metadata.num_rows * BLOCK // plain.stat().st_size, 1024)
@@ -188,7 +190,7 @@ def _parquet(path: Path, reading: Reading) -> Rows:
             yield batch[0].to_pylist()
 
 
-READERS: dict[str, Callable[[Path, Reading], Rows]] = {
+READERS: dict[str, Callable[[Path, ReadOptions], Rows]] = {
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json_lines,
@@ -202,8 +204,8 @@ def is_table(path: Path) -> bool:
     return plain_name(path).suffix in READERS
 
 
-def read_rows(path: Path, reading: Reading) -> Rows:
+def read_rows(path: Path, options: ReadOptions) -> Rows:
     try:
-        yield from READERS[plain_name(path).suffix](path, reading)
+        yield from READERS[plain_name(path).suffix](path, options)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise LabError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from None

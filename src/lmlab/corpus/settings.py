@@ -23,7 +23,7 @@ def local_paths(source: str | list[str]) -> list[Path]:
     return [Path(source)] if isinstance(source, str) else [Path(each) for each in source]
 
 
-class Reading(Config):
+class ReadOptions(Config):
     """How a file becomes documents."""
 
     encoding: str = "utf-8"
@@ -31,7 +31,7 @@ class Reading(Config):
     separator: str | None = None  # parts documents, as <|endoftext|> does; "" lets neither
 
 
-class CorpusConfig(Reading):
+class CorpusConfig(ReadOptions):
     path: str = "text"  # a file, or a folder of them
     url: str | None = None
     sha256: Sha256 | None = None

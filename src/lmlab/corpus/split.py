@@ -26,7 +26,7 @@ PARTS = ("train", "valid", "test")
 MANY = 20  # documents. With fewer, or above this fraction of the corpus, one is too much to draw
 LONG = 200_000  # characters; so is a document of this length
 SAMPLED_LINES = 200
-MOST_COMPARED = 4_000_000  # bytes of a held-out text that are looked for in training
+MAX_COMPARED = 4_000_000  # bytes of a held-out text that are looked for in training
 
 
 class SplitConfig(Config):
@@ -47,7 +47,7 @@ class SplitConfig(Config):
         """How many characters to hold out for validation and for test."""
         test = round(self.test_share * characters)
         valid = min(characters - int(self.train_share * characters) - test, self.max_valid)
-        return valid * ("valid" not in given), test * ("test" not in given)
+        return 0 if "valid" in given else valid, 0 if "test" in given else test
 
 
 def _tails(text: Packed, start: int, stop: int, kept: int, valid: int) -> Tokens:
@@ -56,10 +56,10 @@ def _tails(text: Packed, start: int, stop: int, kept: int, valid: int) -> Tokens
     return np.array([start, middle, text.after(middle, valid), stop])
 
 
-def _how_many(lengths: Tokens, wanted: float, most: float = np.inf) -> int:
-    """The number of these documents whose total is nearest to `wanted`, and not above `most`."""
+def _how_many(lengths: Tokens, wanted: float, limit: float = np.inf) -> int:
+    """The number of these documents whose total is nearest to `wanted`, and not above `limit`."""
     ends = np.cumsum(lengths)
-    fitting = (ends - lengths / 2 <= wanted) & (ends <= most)
+    fitting = (ends - lengths / 2 <= wanted) & (ends <= limit)
     return max(int(fitting.sum()), wanted > 0)
 
 
@@ -109,7 +109,7 @@ def is_sorted(path: Path) -> bool:
 
 
 def _overlap(train: Path, held_out: Path, config: SplitConfig) -> float:
-    step = 1 + held_out.stat().st_size // MOST_COMPARED
+    step = 1 + held_out.stat().st_size // MAX_COMPARED
     sample = "".join(islice(stored_blocks(held_out), 0, None, step))
     if (share := overlap(stored_blocks(train), sample)) > config.max_overlap:
         raise LabError(

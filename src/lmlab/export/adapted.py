@@ -2,10 +2,9 @@
 
 import json
 
-from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.protocol import LanguageModel
-from lmlab.core.stored import FORMAT, Arrays, Stored
+from lmlab.core.saved import FORMAT, Arrays, SavedModel, migrated, refuse_newer
 
 MODEL_TYPE, MODULE = "lmlab", "modeling_lmlab"
 CODE = '''"""This model runs on the lmlab package, which must be installed."""
@@ -22,11 +21,11 @@ class LmlabForCausalLM(adapter.LmlabForCausalLM):
 '''
 
 
-def adapt(stored: Stored, model: LanguageModel) -> tuple[Json, Arrays]:
+def adapt(saved: SavedModel, model: LanguageModel) -> tuple[Json, Arrays]:
     """The config and the weights."""
     # A module's attributes cannot hold dots.
-    arrays = {name.replace(".", ":"): array for name, array in stored.arrays.items()}
-    ours = {"format": FORMAT, "config": stored.config, "tokenizer": stored.tokenizer}
+    arrays = {name.replace(".", ":"): array for name, array in saved.arrays.items()}
+    ours = {"format": FORMAT, "config": saved.config, "tokenizer": saved.tokenizer}
     config = {
         "architectures": ["LmlabForCausalLM"],
         "model_type": MODEL_TYPE,
@@ -45,10 +44,10 @@ def adapt(stored: Stored, model: LanguageModel) -> tuple[Json, Arrays]:
     return config, {f"arrays.{name}": array for name, array in arrays.items()}
 
 
-def unpack(packed: str, arrays: Arrays) -> Stored:
+def unpack(packed: str, arrays: Arrays) -> SavedModel:
     """The inverse of `adapt`."""
     ours = json.loads(packed)
-    if ours["format"] > FORMAT:
-        raise LabError(f"the model has format {ours['format']}; upgrade lmlab")
+    refuse_newer(ours["format"], "the model")
     arrays = {name.replace(":", "."): array for name, array in arrays.items()}
-    return Stored(ours["config"], arrays, ours["tokenizer"])
+    config = migrated(ours["config"], ours["format"], ours["tokenizer"])
+    return SavedModel(config, arrays, ours["tokenizer"])

@@ -15,7 +15,7 @@ from transformers.modeling_outputs import CausalLMOutput
 from lmlab.core.params import Runtime, parse
 from lmlab.core.protocol import Floats, LanguageModel, Tokens
 from lmlab.export.adapted import MODEL_TYPE, unpack
-from lmlab.inference.loading import build
+from lmlab.models.loading import build
 from lmlab.scoring.windows import sliding
 
 IGNORED = -100  # a label that does not count

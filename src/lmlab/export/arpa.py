@@ -61,7 +61,8 @@ def write_arpa(model: NgramModel, path: Path) -> None:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
         file.write("\\data\\\n")
         for order, ngrams in enumerate(sections, 1):
-            file.write(f"ngram {order}={len(ngrams) + len(MARKERS) * (order == 1)}\n")
+            markers = len(MARKERS) if order == 1 else 0
+            file.write(f"ngram {order}={len(ngrams) + markers}\n")
         for order, ngrams in enumerate(sections, 1):
             file.write(f"\n\\{order}-grams:\n")
             file.writelines(f"-99\t{marker}\n" for marker in MARKERS if order == 1)

@@ -5,7 +5,7 @@ from typing import Any
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import flatten, lookup, parse
-from lmlab.nets.families import AnyArchitecture
+from lmlab.nets.network import AnyArchitecture
 
 ANYWHERE = "GPT-2, Llama or Mixtral"
 # Options that carry over at any value, or that matter only in training.

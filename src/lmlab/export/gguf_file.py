@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json, atomic
 from lmlab.core.params import lookup
-from lmlab.core.stored import Arrays, Stored
+from lmlab.core.saved import Arrays, SavedModel
 from lmlab.export.carried import require
 from lmlab.export.huggingface import translate
 from lmlab.export.markers import Marked, mark
@@ -88,17 +88,17 @@ def _add_weights(writer: gguf.GGUFWriter, config: Json, arrays: Arrays) -> None:
         writer.add_tensor(f"{names[layer]}.{part}", np.ascontiguousarray(array))
 
 
-def write_gguf(stored: Stored, path: Path) -> None:
+def write_gguf(saved: SavedModel, path: Path) -> None:
     try:
-        config, arrays = translate(stored)
-        require(stored.config["params"]["net"], {"positions": ["rope"], "moe": [None]}, "Llama")
+        config, arrays = translate(saved)
+        require(saved.config["params"]["net"], {"positions": ["rope"], "moe": [None]}, "Llama")
     except LabError as error:
         raise LabError(f"GGUF needs Llama's shape, as the llama recipe has, but {error}") from None
-    rule = _chunk_rule(stored.tokenizer)
+    rule = _chunk_rule(saved.tokenizer)
     writer = gguf.GGUFWriter(None, "llama")
     writer.add_name(path.stem)
     _add_shape(writer, config)
-    _add_tokenizer(writer, mark(stored), rule)
+    _add_tokenizer(writer, mark(saved), rule)
     _add_weights(writer, config, arrays)
     with atomic(path) as scratch:
         writer.write_header_to_file(scratch)

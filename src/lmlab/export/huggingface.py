@@ -8,7 +8,7 @@ from safetensors.numpy import save
 from lmlab.core.files import Json, atomic_folder, refuse_existing, write_json, write_text
 from lmlab.core.params import parse
 from lmlab.core.protocol import LanguageModel
-from lmlab.core.stored import Arrays, Stored
+from lmlab.core.saved import Arrays, SavedModel
 from lmlab.export import adapted
 from lmlab.export.carried import (
     ANYWHERE,
@@ -20,10 +20,9 @@ from lmlab.export.carried import (
     require_common,
 )
 from lmlab.export.markers import mark
+from lmlab.export.names import ACTIVATIONS, to_theirs
+from lmlab.nets.rope_scaling import Extension, extension_of
 from lmlab.nets.transformer.model import TransformerConfig
-from lmlab.pretrained.architectures import ACTIVATIONS
-from lmlab.pretrained.names import to_theirs
-from lmlab.rope_scaling import Extension
 
 
 def _gpt2(net: TransformerConfig) -> Json:
@@ -87,20 +86,19 @@ def _zero_biases(ours: Arrays) -> Arrays:
     return {n.replace("weight", "bias"): np.zeros(len(ours[n]), np.float32) for n in layers}
 
 
-def translate(stored: Stored) -> tuple[Json, Arrays]:
+def translate(saved: SavedModel) -> tuple[Json, Arrays]:
     """The config and the weights, under the names that `transformers` has for them."""
-    if stored.config["kind"] != "network":
+    if saved.config["kind"] != "network":
         raise NoEquivalent("the model is not a network")
-    require_common(stored.config["params"]["net"])
-    net = parse(TransformerConfig, stored.config["params"]["net"], "net")
+    require_common(saved.config["params"]["net"])
+    net = parse(TransformerConfig, saved.config["params"]["net"], "net")
     # A router's bias is zero without a bias step.
-    ours = {name: a for name, a in stored.arrays.items() if not name.endswith("router.bias")}
+    ours = {name: a for name, a in saved.arrays.items() if not name.endswith("router.bias")}
     hidden = ours[f"body.sublayers.1.layer.{'experts.0.' if net.moe else ''}output.weight"].shape[1]
     if net.positions == "learned":
         config, ours = _gpt2(net) | {"n_inner": hidden}, _zero_biases(ours) | ours
     else:
-        extension = Extension(**stored.config.get("extension", {"factor": 1}))
-        config = _llama(net, extension) | {"intermediate_size": hidden}
+        config = _llama(net, extension_of(saved.config)) | {"intermediate_size": hidden}
     config |= {"vocab_size": len(ours["tokens.weight"]), "tie_word_embeddings": net.tie}
     arrays = to_theirs(net, ours)
     if ours:
@@ -108,14 +106,14 @@ def translate(stored: Stored) -> tuple[Json, Arrays]:
     return config, arrays
 
 
-def write_huggingface(stored: Stored, model: LanguageModel, folder: Path) -> None:
+def write_huggingface(saved: SavedModel, model: LanguageModel, folder: Path) -> None:
     """As a standard class if one fits, or else for our adapter."""
     refuse_existing(folder)
     try:
-        config, arrays = translate(stored)
+        config, arrays = translate(saved)
     except NoEquivalent:
-        config, arrays = adapted.adapt(stored, model)
-    marked = mark(stored)
+        config, arrays = adapted.adapt(saved, model)
+    marked = mark(saved)
     weights = save({name: np.asarray(a, order="C") for name, a in arrays.items()}, {"format": "pt"})
     with atomic_folder(folder) as scratch:
         write_json(scratch / "config.json", config | marked.ids())

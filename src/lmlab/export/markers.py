@@ -8,9 +8,9 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from lmlab.core.files import Json
-from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END
-from lmlab.core.stored import Stored
-from lmlab.tokenizers.building import from_json
+from lmlab.core.protocol import WRITTEN_END, eos_token
+from lmlab.core.saved import SavedModel
+from lmlab.tokenizers.registry import tokenizer_of
 from lmlab.tokenizers.words import WordTokenizer
 
 
@@ -60,13 +60,12 @@ def _leading(token: int, name: str) -> Json:
     }
 
 
-def mark(stored: Stored) -> Marked:
-    ours, tokenizer = from_json(stored.tokenizer), deepcopy(stored.tokenizer)
+def mark(saved: SavedModel) -> Marked:
+    ours, tokenizer = tokenizer_of(saved), deepcopy(saved.tokenizer)
     vocab, added = tokenizer["model"]["vocab"], tokenizer["added_tokens"]
     names = {token: name for name, token in vocab.items()}
     listed = {token["id"]: token["content"] for token in added}  # a pretrained model has its own
-    bos, end = stored.config["primer"], END_OF_TEXT.encode()
-    eos = ours.pieces.index(end) if end in ours.pieces else None
+    bos, eos = saved.config["primer"], eos_token(ours)
 
     if eos is not None and eos not in listed:
         vocab[WRITTEN_END], listed[eos] = vocab.pop(names[eos]), WRITTEN_END

@@ -4,6 +4,8 @@ import ctypes
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -22,13 +24,25 @@ def _has_gpu() -> bool:
     return bool(torch.version.hip) or 10 * major + minor >= min(built, default=0)
 
 
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Use so many, and then leave the caller's count as it was."""
+    if (before := torch.get_num_threads()) == count:  # setting it drops oneDNN's compiled kernels
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def prepare(runtime: Runtime) -> torch.device:
-    torch.set_num_threads(runtime.threads)
     if platform.libc_ver()[0] == "glibc":
         # Otherwise every large tensor is mapped afresh, and page faults take a fifth of a step.
-        trim_threshold, most_mappings = -1, -4
+        trim_threshold, max_mappings = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-        ctypes.CDLL(None).mallopt(most_mappings, 0)
+        ctypes.CDLL(None).mallopt(max_mappings, 0)
     if runtime.device == "cuda" and not _has_gpu():
         raise LabError("runtime.device is cuda, but torch finds no CUDA device that it supports")
     if runtime.device == "cpu" or not _has_gpu():

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-MOST_PARAMETERS = 4_000_000_000
-MOST_CONTEXT = 1 << 20
-MOST_EXPERTS = 1024
+MAX_PARAMETERS = 4_000_000_000
+MAX_CONTEXT = 1 << 20
+MAX_EXPERTS = 1024
 
-Context = Annotated[int, Field(ge=1, le=MOST_CONTEXT)]
+Context = Annotated[int, Field(ge=1, le=MAX_CONTEXT)]
 Width = Annotated[int, Field(ge=1, le=1 << 16)]
 Layers = Annotated[int, Field(ge=1, le=1000)]
 Count = Annotated[int, Field(ge=1, le=1024)]  # of what a loop goes over at each position

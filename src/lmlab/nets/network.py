@@ -1,7 +1,7 @@
 """A neural language model: embeddings, a body that reads them in order, and a head."""
 
 from abc import abstractmethod
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -10,19 +10,23 @@ from torch import Tensor, nn
 
 from lmlab.core.errors import LabError
 from lmlab.core.params import Config, Share
-from lmlab.core.protocol import END_OF_TEXT, Tokenizer
+from lmlab.core.registry import any_subclass
 from lmlab.nets.cache import Cache, ForwardState, Routing
 from lmlab.nets.copying import CopyConfig, Copying, find_candidates
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.layer import Counts
-from lmlab.nets.counts.rehearsal import Rehearsed
 from lmlab.nets.head import Head
 from lmlab.nets.layers import suffix_hashes
-from lmlab.nets.limits import MOST_PARAMETERS, Context, Count, Width
+from lmlab.nets.limits import MAX_PARAMETERS, Context, Count, Width
+
+HEAD_PARAMETERS = (
+    *("head.output.", "copying.gate.weight", "copying.query."),
+    *("counts.gate.", "counts.hint.", "counts.recency."),
+)
 
 
 class ArchitectureConfig(Config):
-    """What the families have in common."""
+    """What the families have in common. A subclass in this package adds a `family`."""
 
     context: Context
     width: Width  # of the embeddings
@@ -41,6 +45,15 @@ class ArchitectureConfig(Config):
     def hidden_size(self) -> int:
         return self.width
 
+    @property
+    def copies(self) -> bool:
+        """Whether it can predict by looking up earlier text, even before any training."""
+        return bool(self.copying or self.counts)
+
+    @property
+    def keeps_tokens(self) -> bool:
+        return self.copies or bool(self.bigrams) or self.within_documents
+
     @abstractmethod
     def body(self) -> nn.Module:
         """A module from (embeddings, `ForwardState`, n) to the last n hidden states."""
@@ -52,10 +65,8 @@ class ArchitectureConfig(Config):
     def refuse_oversized(self, vocab_size: int = 0) -> None:
         tables = (vocab_size + self.bigrams) * self.width + vocab_size * self.hidden_size
         count = self.rough_parameters() + tables + (self.softmaxes - 1) * self.hidden_size**2
-        if count > MOST_PARAMETERS:
-            raise LabError(
-                f"about {count:.2g} parameters are past the limit of {MOST_PARAMETERS:,}"
-            )
+        if count > MAX_PARAMETERS:
+            raise LabError(f"about {count:.2g} parameters are past the limit of {MAX_PARAMETERS:,}")
 
     def suits_any_length(self) -> bool:
         """Whether what it learns on short windows carries over to long ones."""
@@ -69,6 +80,12 @@ class ArchitectureConfig(Config):
     def cache_numbers(self) -> int:
         """How many numbers the body caches for one full context."""
 
+    def cache_bytes(self, bits: int = 32) -> int:
+        """Of those numbers, and of any tokens and match lengths that are kept beside them."""
+        token = 8 if self.keeps_tokens else 0
+        match_length = 1 if self.counts else 0
+        return self.cache_numbers() * bits // 8 + self.context * (token + match_length)
+
     @model_validator(mode="after")
     def _can_tie(self) -> Self:
         if self.tie and self.hidden_size != self.width:
@@ -76,10 +93,7 @@ class ArchitectureConfig(Config):
         return self
 
 
-def end_of_text(tokenizer: Tokenizer) -> int:
-    """The token that parts documents, or -1."""
-    piece = END_OF_TEXT.encode()
-    return tokenizer.pieces.index(piece) if piece in tokenizer.pieces else -1
+type AnyArchitecture = Annotated[ArchitectureConfig, any_subclass("lmlab.nets", "family")]
 
 
 class Output(NamedTuple):
@@ -90,9 +104,9 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, config: ArchitectureConfig, vocab_size: int, end_of_text: int = -1) -> None:
+    def __init__(self, config: ArchitectureConfig, vocab_size: int, eos: int | None = None) -> None:
         super().__init__()
-        self.config, self.end_of_text = config, end_of_text
+        self.config, self.eos = config, -1 if eos is None else eos
         if torch.get_default_device().type != "meta":  # where nothing is allocated
             config.refuse_oversized(vocab_size)
         self.tokens = nn.Embedding(vocab_size, config.width)
@@ -109,24 +123,36 @@ class Network(nn.Module):
         if self.head.output is not None:
             nn.init.normal_(self.head.output.weight, std=0.0 if config.init == "zero" else 0.02)
 
+    def parameters_by_role(self) -> dict[str, list[nn.Parameter]]:
+        """Hidden matrices, what reads the last hidden state, and the rest each have their rate."""
+        # A mixture of softmaxes has hidden layers too. At the head's rate their tanh saturates.
+        hidden = {*self.body.modules(), *self.head.modules()} - {self.head.output}
+        layers = [module for module in hidden if isinstance(module, nn.Linear | nn.LSTM)]
+        matrices = {p for layer in layers for p in layer.parameters() if p.dim() == 2}
+        roles: dict[str, list[nn.Parameter]] = {"rest": [], "head": [], "matrix": []}
+        for name, parameter in self.named_parameters():
+            role = "head" if name.startswith(HEAD_PARAMETERS) else "rest"
+            roles["matrix" if parameter in matrices else role].append(parameter)
+        return roles
+
     def forward(
         self,
         tokens: Tensor,
         cache: Cache | None = None,
         last: int | None = None,
         targets: Tensor | None = None,
-        rehearsed: Rehearsed | None = None,
+        starts: Tensor | None = None,
     ) -> Output:
-        """In training, `rehearsed` has the counts of what came before in the training text."""
+        """In training, each row `starts` at a place of the training text, which counts go by."""
         config, time = self.config, tokens.shape[1]
         state = ForwardState(cache, cache.length if cache else 0)
         if state.start + time > config.context:
             raise LabError(f"{state.start + time} tokens exceed the context of {config.context}")
-        if config.bigrams or config.copying or config.counts or config.within_documents:
+        if config.keeps_tokens:
             history = state.with_past("tokens", tokens, config.context)
         if config.within_documents:
             place = torch.arange(history.shape[1], device=tokens.device)
-            state.age = place - (place * (history == self.end_of_text)).cummax(1).values
+            state.age = place - (place * (history == self.eos)).cummax(1).values
 
         x = self.tokens(tokens)
         if config.bigrams:
@@ -140,7 +166,7 @@ class Network(nn.Module):
                 candidates = candidates._replace(found=candidates.found & inside)
             x = x + self.copying.describe(candidates)
         if config.counts:
-            counted = rehearsed or self.counts.read(history, time, state, config.context)
+            counted = self.counts.look_up(history, time, starts, state, config.context)
             x = x + self.counts.describe(counted)
 
         x = F.dropout(x, config.edge_dropout, self.training)

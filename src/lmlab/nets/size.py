@@ -2,12 +2,12 @@
 
 from torch import nn
 
-from lmlab.core.files import Json
+from lmlab.core.metadata import Size
 from lmlab.nets.network import Network
 from lmlab.nets.transformer.moe import MixtureOfExperts
 
 
-def measure(net: Network, tokens: int, length: int) -> Json:
+def measure(net: Network, tokens: int, length: int) -> Size:
     """Parameters, those that a token uses, and the FLOPs of training on tokens in such windows."""
     config, modules = net.config, list(net.modules())
     total = sum(parameter.numel() for parameter in net.parameters())

@@ -43,7 +43,7 @@ class Lookup:
 
     def __init__(self, model: NgramModel, tokens: Tokens, places: Tokens, reach: Tokens) -> None:
         self.model, self.size = model, model.contexts.size
-        self.unigram = np.exp(model.base[0], dtype=np.float64)
+        self.unigram: Floats = np.exp(model.base[0], dtype=np.float64)
         self.order = _by_context(tokens, places, self.size, len(model.levels) - 1)
         self.targets = tokens.take(places[self.order]).astype(np.int32)
         self.matches = list(self._match(tokens, places[self.order], reach[self.order]))
@@ -89,7 +89,7 @@ class Lookup:
             followed[rows] = found
         return self._unsorted(p)
 
-    def favourites(self) -> tuple[Tokens, Floats]:
+    def top_predictions(self) -> tuple[Tokens, Floats]:
         """The likeliest token at each place, and its probability."""
         # For the runs of the order below: their followers, as keys, and their likeliest token.
         keys, p = np.arange(self.size), self.unigram

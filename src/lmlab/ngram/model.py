@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lmlab.core.arrays import find, ranges
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
-from lmlab.core.stored import Arrays
+from lmlab.core.saved import Arrays
 from lmlab.ngram.counts import Contexts
 
 TINY = 1e-37  # keeps a log finite where a discount took the whole count

@@ -10,18 +10,19 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from lmlab.core.arrays import run_starts
-from lmlab.core.files import Json
+from lmlab.core.metadata import Size
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
-from lmlab.core.stored import Arrays, Stored
+from lmlab.core.saved import Arrays, SavedModel
 from lmlab.ngram.counts import Contexts, Levels, count
 from lmlab.tokenizers.held_out import HoldOut, TrainingTokens
 from lmlab.tokenizers.tokens import Dataset
 
 Order = Annotated[int, Field(ge=1, le=32)]
 Smoothing = Literal["uniform", "add-one", "kneser-ney", "modified-kneser-ney"]
+type Discounts = list[tuple[list[float], bool]]  # by order, as `discounts` gives them
 FALLBACK = (0.5, 1.0, 1.5)
-MOST_COUNTED = 20_000_000
+MAX_COUNTED = 20_000_000
 
 
 class NgramConfig(Config):
@@ -29,7 +30,7 @@ class NgramConfig(Config):
     smoothing: Smoothing
     order: Order = 1
     hold_out: HoldOut = 0.0
-    max_tokens: PositiveInt = MOST_COUNTED  # of a longer training text, the last are counted
+    max_tokens: PositiveInt = MAX_COUNTED  # of a longer training text, the last are counted
 
     @model_validator(mode="after")
     def _has_orders(self) -> Self:
@@ -51,24 +52,22 @@ def discounts(counts: Tokens, modified: bool) -> tuple[list[float], bool]:
     return list(FALLBACK), True
 
 
-def smooth(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> tuple[Arrays, Json]:
+def smooth(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> tuple[Arrays, Discounts]:
     """The tables of an `NgramModel`, and the discounts that went into them."""
     arrays: Arrays = {}
-    notes: Json = {"discounts": {"once": [], "twice": [], "more": []}, "fallback_orders": []}
+    used: Discounts = []
     if smoothing == "uniform":
-        return arrays, notes
+        return arrays, used
     for order, (keys, counts) in enumerate(levels, 1):
         context, token = np.divmod(keys, contexts.size)
         starts = run_starts(context)
-        total = np.add.reduceat(counts, starts)
+        own, total = counts.astype(np.float64), np.add.reduceat(counts, starts)
         if smoothing == "add-one":
-            own, total = counts, total + contexts.size
+            total += contexts.size
         else:
             taken, fell_back = discounts(counts, smoothing == "modified-kneser-ney")
-            own = counts - np.array(taken)[np.minimum(counts, 3) - 1]
-            for by_order, discount in zip(notes["discounts"].values(), taken, strict=True):
-                by_order.append(discount)
-            notes["fallback_orders"] += [order] * fell_back
+            own -= np.array(taken)[np.minimum(counts, 3) - 1]
+            used.append((taken, fell_back))
         bounds = np.append(starts, len(keys))
         arrays |= {
             f"{order}.context": context[starts],
@@ -77,15 +76,19 @@ def smooth(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> tuple[Ar
             f"{order}.token": token.astype(np.int32),
             f"{order}.own": (own / np.repeat(total, np.diff(bounds))).astype(np.float32),
         }
-    return arrays | {f"ranks.{n}": table for n, table in contexts.tables.items()}, notes
+    return arrays | {f"ranks.{n}": table for n, table in contexts.tables.items()}, used
 
 
-def fit(data: Dataset, config: NgramConfig) -> Stored:
-    tokens = TrainingTokens(data.train, config.hold_out).last(config.max_tokens)
-    counted = count(tokens, len(data.tokenizer.pieces), config.order)
-    arrays, notes = smooth(*counted, config.smoothing)
-    stored = sum(len(array) for name, array in arrays.items() if name.endswith(("own", "backoff")))
-    size = {"parameters": stored, "active": stored, "tokens": len(tokens), "flops": 0}
-    about = {"kind": "ngram", "primer": data.primer, "params": config.model_dump(), "size": size}
-    about["made_from"] = data.made_from
-    return Stored(about | notes, arrays, data.tokenizer.to_json())
+def fit(data: Dataset, config: NgramConfig) -> SavedModel:
+    tokens = TrainingTokens(data.train, config.hold_out, config.max_tokens).joined()
+    contexts, levels = count(tokens, len(data.tokenizer.pieces), config.order)
+    arrays, used = smooth(contexts, levels, config.smoothing)
+    held = sum(len(array) for name, array in arrays.items() if name.endswith(("own", "backoff")))
+    size = Size(parameters=held, active=held, tokens=len(tokens), flops=0)
+    about = data.metadata("ngram", config, size)
+    about["discounts"] = {
+        name: [taken[index] for taken, _ in used]
+        for index, name in enumerate(("once", "twice", "more"))
+    }
+    about["fallback_orders"] = [order for order, (_, fell_back) in enumerate(used, 1) if fell_back]
+    return SavedModel(about, arrays, data.tokenizer.to_json())

@@ -55,7 +55,7 @@ class Pair:
 
 def _pair(hay: Tokens, needles: list[Tokens], depths: Floats) -> Pair:
     sizes = np.array([len(needle) for needle in needles])
-    free = max(len(hay) - 2 * sizes.sum(), 0)
+    free = max(len(hay) - 2 * int(sizes.sum()), 0)
     # The depths take turns at the end, so that none is always asked for first or last.
     order = np.argsort(np.arange(len(depths)) - depths.searchsorted(depths), kind="stable")
     ending = np.concatenate([needles[index] for index in order])

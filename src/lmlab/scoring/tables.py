@@ -11,14 +11,16 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, atomic
+from lmlab.core.files import atomic
 from lmlab.core.protocol import Floats, LanguageModel, Tokenizer, Tokens
 from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.model import NgramModel
+from lmlab.scoring.metrics import Metrics
 from lmlab.scoring.windows import PUBLISHED_WINDOW, bits_of, disjoint, sliding, with_targets
 from lmlab.tokenizers.tokens import characters_per_token
 
-Columns = dict[str, NDArray[Any]]
+type Columns = dict[str, NDArray[Any]]
+TOKEN_COLUMNS = {"token", "offset", "bits", "top", "confidence"}
 ROW_GROUP = 1 << 16
 COUNTED_AT_ONCE = 1 << 19  # tokens; the more there are, the more of them share a context
 
@@ -42,7 +44,7 @@ def _from_counts(model: NgramModel, tokens: Tokens, window: int, top: bool) -> I
         bits = -np.log2(lookup.likelihoods())
         part = {"token": tokens[places].astype(np.int32), "bits": bits.astype(np.float32)}
         if top:
-            best, confidence = lookup.favourites()
+            best, confidence = lookup.top_predictions()
             part |= {"top": best.astype(np.int32), "confidence": confidence.astype(np.float32)}
         yield part
 
@@ -54,7 +56,7 @@ def _with_offsets(tokenizer: Tokenizer, parts: Iterator[Columns]) -> Iterator[Co
         widths = characters[part["token"]]
         ends = offset + widths.cumsum()
         yield {"token": part["token"], "offset": ends - widths} | part
-        offset = ends[-1]
+        offset = int(ends[-1])
 
 
 def token_rows(
@@ -105,8 +107,16 @@ def written(parts: Iterator[Columns], path: Path) -> Iterator[Columns]:
         file.write_table(_arrow(join(held)))
 
 
-def write_table(columns: Columns, path: Path) -> Columns:
-    return join(written(iter([columns]), path))
+def write_table(columns: Columns, path: Path) -> None:
+    with atomic(path) as scratch:
+        pq.write_table(_arrow(columns), scratch)
+
+
+def is_token_table(path: Path) -> bool:
+    try:
+        return set(pq.read_schema(path).names) == TOKEN_COLUMNS
+    except pa.ArrowException:
+        return False
 
 
 @dataclass(frozen=True)
@@ -137,20 +147,20 @@ class Score:
         """Under any tokenizer, if the text has words."""
         return 2 ** (self.bits / self.words) if self.words else None
 
-    def to_json(self) -> Json:
-        """The figures that apply."""
-        rates = {} if self.unknown else {"bpc": self.bpc, "bpb": self.bits / self.bytes}
-        rates["perplexity"] = self.perplexity
+    def to_json(self) -> Metrics:
+        """The metrics that apply."""
+        metrics: Metrics = {} if self.unknown else {"bpc": self.bpc, "bpb": self.bits / self.bytes}
+        metrics["perplexity"] = self.perplexity
         if self.word_perplexity:
-            rates["word_perplexity"] = self.word_perplexity
-        return rates | {k: v for k, v in vars(self).items() if v or k not in ("words", "unknown")}
+            metrics["word_perplexity"] = self.word_perplexity
+        counts: Any = {k: v for k, v in vars(self).items() if v or k not in ("words", "unknown")}
+        return metrics | counts
+
+    def describe(self) -> str:
+        if self.unknown:
+            return f"a perplexity of {self.perplexity:,.2f} a word"
+        return f"{self.bpc:.4f} bits a character"
 
 
-def total(tokenizer: Tokenizer, parts: Iterable[Columns]) -> Score:
-    """Of rows alone, so with as many characters as their tokens spell."""
-    bits, counts = 0.0, np.zeros(len(tokenizer.pieces), np.int64)
-    for part in parts:
-        bits += float(part["bits"].sum(dtype=np.float64))
-        counts += np.bincount(part["token"], minlength=len(counts))
-    sizes = characters_per_token(tokenizer), [len(piece) for piece in tokenizer.pieces]
-    return Score(bits, int(counts @ sizes[0]), int(counts @ sizes[1]), int(counts.sum()))
+def total_bits(parts: Iterable[Columns]) -> float:
+    return sum(float(part["bits"].sum(dtype=np.float64)) for part in parts)

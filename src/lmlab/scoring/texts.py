@@ -8,11 +8,11 @@ import numpy as np
 
 from lmlab.core.errors import LabError
 from lmlab.core.protocol import END_OF_TEXT, LanguageModel, Tokens
-from lmlab.scoring.tables import Columns, Score, model_rows
+from lmlab.scoring.tables import Columns, Score, model_rows, total_bits
 from lmlab.tokenizers.tokens import primed
 from lmlab.tokenizers.words import SPELLED_UNKNOWN, WordTokenizer, whole_words, word_ends
 
-MOST_BYTES_A_WORD = 32  # on average; past this, spaces do not part the text's words
+MAX_BYTES_A_WORD = 32  # on average; past this, spaces do not part the text's words
 
 
 @dataclass
@@ -36,10 +36,10 @@ class Tally:
 
     @property
     def has_words(self) -> bool:
-        return self.bytes <= MOST_BYTES_A_WORD * (self.words - self.ends)
+        return self.bytes <= MAX_BYTES_A_WORD * (self.words - self.ends)
 
 
-class Text:
+class ScoredText:
     """`read` gives the text in blocks, as often as it is called."""
 
     def __init__(self, model: LanguageModel, read: Callable[[], Iterable[str]]) -> None:
@@ -86,7 +86,6 @@ class Text:
     def score(self, parts: Iterable[Columns] | None = None) -> Score:
         """The total of these rows, or else of rows that hold only what a total needs."""
         parts = model_rows(self.model, self.tokens, top=False) if parts is None else parts
-        bits = sum(float(part["bits"].sum(dtype=np.float64)) for part in parts)
-        tally, tokens = self._tally, len(self.tokens) - 1
+        bits, tally, tokens = total_bits(parts), self._tally, len(self.tokens) - 1
         words = tally.words if self._by_word or tally.has_words else 0
         return Score(bits, tally.characters, tally.bytes, tokens, words, self.unknown)

@@ -7,16 +7,16 @@ import numpy as np
 from lmlab.core.protocol import Floats, LanguageModel, Tokens
 
 PUBLISHED_WINDOW = 128  # for `bpc_windows` of a model that has no context limit
-MOST_AT_ONCE = 1 << 25  # log-probabilities, which take 128 MB
+MAX_AT_ONCE = 1 << 25  # log-probabilities, which take 128 MB
 
 
-def _most_tokens(model: LanguageModel) -> int:
-    return max(MOST_AT_ONCE // len(model.tokenizer.pieces), 1)
+def _max_tokens(model: LanguageModel) -> int:
+    return max(MAX_AT_ONCE // len(model.tokenizer.pieces), 1)
 
 
 def batch_tokens(model: LanguageModel) -> int:
     """Tokens to predict at once: enough to be quick, few enough to stay in the CPU's cache."""
-    return min(max(512, (1 << 22) // len(model.tokenizer.pieces)), 4096, _most_tokens(model))
+    return min(max(512, (1 << 22) // len(model.tokenizer.pieces)), 4096, _max_tokens(model))
 
 
 def sliding(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
@@ -37,7 +37,7 @@ def disjoint(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
 
 def _in_parts(model: LanguageModel, windows: Tokens, last: int) -> Iterator[Floats]:
     """The `last` predictions of each window, end to end, and never too many at once."""
-    size = _most_tokens(model)
+    size = _max_tokens(model)
     if len(windows) * last <= size:
         yield model.predict(windows, last=last).reshape(len(windows) * last, -1)
         return
@@ -79,12 +79,12 @@ def token_bits(predictions: Iterator[Floats], tokens: Tokens) -> Floats:
     return np.concatenate([bits_of(*pair) for pair in with_targets(predictions, tokens)])
 
 
-def window_bits(model: LanguageModel, windows: Tokens, last: int | None = None) -> Floats:
-    """The bits of the `last` tokens, or of all but the first, in each row on its own."""
-    rows, last = max(batch_tokens(model) // windows.shape[1], 1), last or windows.shape[1] - 1
+def window_bits(model: LanguageModel, windows: Tokens) -> Floats:
+    """The bits of all tokens but the first, in each row on its own."""
+    rows, length = max(batch_tokens(model) // windows.shape[1], 1), windows.shape[1] - 1
     batches = (windows[row : row + rows, :-1] for row in range(0, len(windows), rows))
-    parts = (part for batch in batches for part in _in_parts(model, batch, last))
-    targets = np.append(model.primer, windows[:, -last:])
+    parts = (*_in_parts(model, batch, length) for batch in batches)
+    targets = np.insert(windows[:, 1:], 0, model.primer)
     return token_bits(parts, targets).reshape(len(windows), -1)
 
 

@@ -5,16 +5,20 @@ from pathlib import Path
 from lmlab.core.errors import TextTooShort
 from lmlab.core.files import Json, read_json, stored_blocks
 from lmlab.core.folders import MODELS, VALID, seed_folder, seed_folders
+from lmlab.core.metadata import trained_networks
 from lmlab.core.protocol import LanguageModel, Tokens
-from lmlab.core.stored import Stored, networks_in
+from lmlab.core.saved import SavedModel
 from lmlab.core.study import StudyEntry
-from lmlab.inference.loading import build, extended
+from lmlab.models.loading import build, extended
 from lmlab.tokenizers.tokens import primed
 
 
+def read_model(entry: StudyEntry, extension: Json | None = None, seed: int = 0) -> SavedModel:
+    return extended(SavedModel.read(seed_folder(MODELS / entry.name, seed)), extension)
+
+
 def open_model(entry: StudyEntry, extension: Json | None = None, seed: int = 0) -> LanguageModel:
-    stored = Stored.read(seed_folder(MODELS / entry.name, seed))
-    return build(extended(stored, extension), entry.runtime)
+    return build(read_model(entry, extension, seed), entry.runtime)
 
 
 def seeds_of(entry: StudyEntry) -> range:
@@ -23,7 +27,7 @@ def seeds_of(entry: StudyEntry) -> range:
 
 def is_seeded(entry: StudyEntry) -> bool:
     """Whether another seed would give another model, as it would not for a pretrained one."""
-    return bool(networks_in(read_json(MODELS / entry.name / "config.json")))
+    return bool(trained_networks(read_json(MODELS / entry.name / "config.json")))
 
 
 def tokens_of(model: LanguageModel, part: Path = VALID) -> Tokens:

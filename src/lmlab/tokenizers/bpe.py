@@ -1,12 +1,12 @@
 """The byte-level byte-pair tokenizer."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from lmlab.core.files import Json
-from lmlab.core.protocol import Tokens
+from lmlab.core.protocol import Tokenizer, Tokens
 from lmlab.tokenizers.chunks import CHUNK, chunks_of
 from lmlab.tokenizers.gpt2_chunks import GPT2_CHUNK, gpt2_chunks_of
 from lmlab.tokenizers.merges import Merges
@@ -22,8 +22,10 @@ PATTERNS: dict[ChunkRule, str] = {"lmlab": CHUNK, "gpt2": GPT2_CHUNK}
 CUTTERS = {"lmlab": chunks_of, "gpt2": gpt2_chunks_of}
 
 
-class BpeTokenizer:
+class BpeTokenizer(Tokenizer):
     """Tokens 0 to 255 are the bytes; merge i makes token 256 + i."""
+
+    kind = "bpe"
 
     def __init__(self, merges: list[tuple[int, int]], chunks: ChunkRule = "lmlab") -> None:
         self.merges, self.chunks = merges, chunks
@@ -54,3 +56,11 @@ class BpeTokenizer:
                 "merges": [f"{names[left]} {names[right]}" for left, right in self.merges],
             },
         }
+
+    @classmethod
+    def from_json(cls, contents: Json) -> Self:
+        vocab = contents["model"]["vocab"]
+        pairs = (merge.split(" ") for merge in contents["model"]["merges"])
+        pattern = contents["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"]
+        rule = {each: rule for rule, each in PATTERNS.items()}[pattern]
+        return cls([(vocab[left], vocab[right]) for left, right in pairs], rule)

@@ -9,18 +9,45 @@ operations merges them all.
 """
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field, PositiveInt
 
 from lmlab.core.arrays import ranges, run_starts
+from lmlab.core.files import stored_blocks
 from lmlab.core.protocol import Tokens
 from lmlab.tokenizers.bpe import CUTTERS, BpeTokenizer, ChunkRule
 from lmlab.tokenizers.chunks import Chunks
-from lmlab.tokenizers.segmentation import MOST_TOKENS, Segmentation
+from lmlab.tokenizers.registry import TokenizerConfig
+from lmlab.tokenizers.segmentation import MAX_TOKENS, Segmentation
 
 NO_PAIR = 0
 ONCE = 1 << 32  # what one occurrence adds to a pair's score; above any place
 SHORTLIST = 16  # pairs looked at in a round, of which about half are merged
+SAMPLES = 64  # of a long text
+VocabSize = Annotated[int, Field(ge=256, le=MAX_TOKENS)]
+
+
+class BpeConfig(TokenizerConfig):
+    kind: Literal["bpe"]
+    vocab_size: VocabSize
+    min_count: PositiveInt = 1  # so that a short text does not get tokens too rare to learn
+    max_bytes: int = Field(default=4_000_000, ge=1000)  # read of a longer text, in even samples
+    chunks: ChunkRule = "lmlab"  # llama.cpp needs "gpt2"
+
+    def build(self, train: Path, alphabet: str = "") -> BpeTokenizer:
+        whole = train.stat().st_size <= self.max_bytes
+        blocks = stored_blocks(train) if whole else _samples(train, self.max_bytes)
+        return train_bpe(blocks, self.vocab_size, self.min_count, self.chunks)
+
+
+def _samples(path: Path, total: int) -> Iterator[str]:
+    """`total` bytes from places spread over a file, less the characters that they cut."""
+    text = np.memmap(path, mode="r")
+    for start in np.arange(SAMPLES) * len(text) // SAMPLES:
+        yield text[start : start + total // SAMPLES].tobytes().decode(errors="ignore")
 
 
 class Pairs:
@@ -79,7 +106,7 @@ class Pairs:
     def merge(self, leaders: Tokens, first_token: int) -> list[tuple[int, int]]:
         """Merge as many of the leaders as would be chosen one after another."""
         keys = self.text.pairs(self.first[leaders])[1]
-        merges = list(_independent(divmod(key, MOST_TOKENS) for key in keys.tolist()))
+        merges = list(_independent(divmod(key, MAX_TOKENS) for key in keys.tolist()))
         places, which = self._where(leaders[: len(merges)])
         emptied, changed = self.text.merge(places, first_token + which)
         broken = np.concatenate([emptied, changed])

@@ -1,16 +1,28 @@
 """One token per Unicode character."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, Self
 
 import numpy as np
 
 from lmlab.core.arrays import code_points
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
-from lmlab.core.protocol import Tokens
+from lmlab.core.protocol import Tokenizer, Tokens
+from lmlab.tokenizers.registry import TokenizerConfig
 
 
-class CharacterTokenizer:
+class CharacterConfig(TokenizerConfig):
+    kind: Literal["char"]
+
+    def build(self, train: Path, alphabet: str) -> Tokenizer:
+        return CharacterTokenizer(alphabet)
+
+
+class CharacterTokenizer(Tokenizer):
+    kind = "char"
+
     def __init__(self, alphabet: Iterable[str]) -> None:
         self.alphabet = sorted({*alphabet, "\n"})
         self.pieces = [character.encode() for character in self.alphabet]
@@ -37,3 +49,7 @@ class CharacterTokenizer:
         # An unknown token that the vocabulary lacks makes Hugging Face refuse, not drop.
         model = {"type": "BPE", "vocab": vocab, "merges": [], "unk_token": "<unk>"}
         return {"version": "1.0", "added_tokens": [], "decoder": {"type": "Fuse"}, "model": model}
+
+    @classmethod
+    def from_json(cls, contents: Json) -> Self:
+        return cls(contents["model"]["vocab"])

@@ -31,15 +31,15 @@ class Chunks(NamedTuple):
     data: Tokens
     edges: Tokens
 
-    def distinct(self) -> tuple["Chunks", pa.Array]:
+    def distinct(self) -> tuple[Chunks, pa.Array]:
         """Each chunk once, in order of first appearance, and where each is among those."""
         coded = self.to_arrow().dictionary_encode()
         return Chunks.from_arrow(coded.dictionary), coded.indices
 
-    def take(self, order: pa.Array) -> "Chunks":
+    def take(self, order: pa.Array) -> Chunks:
         return Chunks.from_arrow(self.to_arrow().take(order))
 
-    def slices(self, size: int) -> Iterator["Chunks"]:
+    def slices(self, size: int) -> Iterator[Chunks]:
         """Whole chunks, about `size` bytes at a time."""
         cuts = self.edges.searchsorted([*range(0, len(self.data), size), len(self.data)])
         for first, last in pairwise(dict.fromkeys(cuts.tolist())):
@@ -47,7 +47,7 @@ class Chunks(NamedTuple):
             yield Chunks(self.data[edges[0] : edges[-1]], edges - edges[0])
 
     @classmethod
-    def join(cls, parts: Iterable["Chunks"]) -> "Chunks":
+    def join(cls, parts: Iterable[Chunks]) -> Chunks:
         empty = cls(np.zeros(0, np.uint8), np.zeros(1, np.int64))
         return cls.from_arrow(pa.concat_arrays([part.to_arrow() for part in (empty, *parts)]))
 
@@ -56,7 +56,7 @@ class Chunks(NamedTuple):
         return pa.Array.from_buffers(pa.large_binary(), len(self.edges) - 1, buffers)
 
     @classmethod
-    def from_arrow(cls, strings: pa.Array) -> "Chunks":
+    def from_arrow(cls, strings: pa.Array) -> Chunks:
         _, edges, data = strings.buffers()
         edges = np.frombuffer(edges, np.int64, len(strings) + 1)
         return cls(np.frombuffer(data, np.uint8, edges[-1]), edges)

@@ -10,7 +10,7 @@ import numpy as np
 from lmlab.core.arrays import find
 from lmlab.core.protocol import Tokens
 from lmlab.tokenizers.chunks import Chunks
-from lmlab.tokenizers.segmentation import MOST_TOKENS, NOTHING, Segmentation
+from lmlab.tokenizers.segmentation import MAX_TOKENS, NOTHING, Segmentation
 
 AT_ONCE = 1 << 17  # bytes, so that the arrays stay in the processor's cache
 NEVER = 0xFFFF  # later than any round
@@ -37,7 +37,7 @@ class Merges:
     def __init__(self, merges: list[tuple[int, int]]) -> None:
         # By token; the bytes are made from nothing.
         self.round = np.array([NEVER] * 256 + rounds(merges), np.uint16)
-        self.key = np.array([NOTHING] * 256 + [a * MOST_TOKENS + b for a, b in merges])
+        self.key = np.array([NOTHING] * 256 + [a * MAX_TOKENS + b for a, b in merges])
         # A hash table is several times as fast as a search, which only shared slots then need.
         self.by_key = self.key.argsort()
         self.sorted_keys = self.key[self.by_key]

@@ -7,7 +7,7 @@ out the steps that change a text, and `encode` checks the spelling of what it re
 import json
 from collections.abc import Iterable, Iterator
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import regex
@@ -15,7 +15,7 @@ import regex
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import lookup
-from lmlab.core.protocol import END_OF_TEXT, Tokens
+from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
 from lmlab.tokenizers.bpe import BYTE_NAMES
 
 END_IDS = "post_processor.special_tokens.end_of_text.ids"  # where `lossless` notes the EOS token
@@ -90,8 +90,10 @@ def _spelling(name: str, kinds: set[str], spaces: bool) -> bytes:
     return (name.replace(SPACE, " ") if spaces else name).encode()
 
 
-class PretrainedTokenizer:
+class PretrainedTokenizer(Tokenizer):
     """The name of a special token in a text is plain text. The EOS token parts documents."""
+
+    kind = "pretrained"
 
     def __init__(self, stored: Json) -> None:
         self._stored, self._library = stored, _parsed(stored)
@@ -146,3 +148,7 @@ class PretrainedTokenizer:
 
     def to_json(self) -> Json:
         return self._stored
+
+    @classmethod
+    def from_json(cls, contents: Json) -> Self:
+        return cls(contents)

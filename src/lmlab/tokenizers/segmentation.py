@@ -6,7 +6,7 @@ from lmlab.core.protocol import Tokens
 from lmlab.tokenizers.chunks import Chunks
 
 NOTHING = -1
-MOST_TOKENS = 1 << 16
+MAX_TOKENS = 1 << 16
 
 
 class Segmentation:
@@ -21,7 +21,7 @@ class Segmentation:
     def pairs(self, places: Tokens) -> tuple[Tokens, Tokens]:
         """Those of the places where a pair starts, and its key: both tokens as one number."""
         places = places[self.after[places] != NOTHING]
-        return places, self.token[places] * MOST_TOKENS + self.token[self.after[places]]
+        return places, self.token[places] * MAX_TOKENS + self.token[self.after[places]]
 
     def merge(self, left: Tokens, new_tokens: Tokens) -> tuple[Tokens, Tokens]:
         """Merge the pairs at `left`. Gives the places emptied, and those whose pair has changed.

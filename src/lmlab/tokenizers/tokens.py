@@ -1,18 +1,21 @@
 """Whole texts as arrays of tokens, kept on disk so that their size does not matter."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from lmlab.core.arrays import begins_character
 from lmlab.core.files import Json, read_json, stored_blocks, write_json
 from lmlab.core.folders import TEST, TOKENIZERS, TRAIN, VALID
-from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
-from lmlab.tokenizers.building import TokenizerConfig, from_json
+from lmlab.core.metadata import Metadata, Size
+from lmlab.core.params import Config
+from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens, eos_token
+from lmlab.tokenizers.registry import TokenizerConfig, from_json
 
 
 def _dtype(tokenizer: Tokenizer) -> np.dtype[Any]:
@@ -33,25 +36,18 @@ def characters_per_token(tokenizer: Tokenizer) -> Tokens:
     return np.add.reduceat(begins_character(b"".join(tokenizer.pieces)), starts, dtype=np.int64)
 
 
-def write_tokens(file: IO[bytes], tokenizer: Tokenizer, primer: int, blocks: Iterable[str]) -> None:
-    """Write the primer, then the text's tokens."""
-    file.write(np.array(primer, _dtype(tokenizer)).tobytes())
-    for tokens in tokenizer.encode(blocks):
-        file.write(tokens.astype(_dtype(tokenizer)).tobytes())
-    file.flush()
-
-
 def primed(tokenizer: Tokenizer, primer: int, blocks: Iterable[str]) -> Tokens:
-    """The primer and the text's tokens, mapped from a temporary file."""
+    """The primer and the text's tokens, mapped from a temporary file.
+
+    A model that a newline primes has learned no EOS token, so it gets a newline between documents.
+    """
+    if tokenizer.pieces[primer] == b"\n" or eos_token(tokenizer) is None:
+        blocks = (block.replace(END_OF_TEXT, "\n") for block in blocks)
     with TemporaryFile() as file:
-        write_tokens(file, tokenizer, primer, blocks)
+        for tokens in chain([np.array([primer])], tokenizer.encode(blocks)):
+            file.write(tokens.astype(_dtype(tokenizer)).tobytes())
+        file.flush()
         return np.asarray(np.memmap(file, _dtype(tokenizer), "r"))
-
-
-def text_for(tokenizer: Tokenizer, split: Path) -> Iterator[str]:
-    """A tokenizer from another corpus may lack the end of a text, and gets a newline for it."""
-    between = END_OF_TEXT if END_OF_TEXT.encode() in tokenizer.pieces else "\n"
-    return (block.replace(END_OF_TEXT, between) for block in stored_blocks(split))
 
 
 @dataclass(frozen=True)
@@ -69,33 +65,47 @@ class Dataset:
         return int(self.train[0])
 
     @classmethod
-    def of(cls, splits: Path, tokenizer: Tokenizer, primer: int) -> "Dataset":
+    def of(cls, splits: Path, tokenizer: Tokenizer, primer: int, made_from: Json) -> Self:
         """The texts that the split stage wrote into a folder, under this tokenizer."""
-        train = primed(tokenizer, primer, text_for(tokenizer, splits / TRAIN.name))
-        valid = primed(tokenizer, primer, text_for(tokenizer, splits / VALID.name))
-        made_from = read_json(splits / "summary.json")["made_from"]
-        return cls(tokenizer, train, valid, made_from, (splits / TEST.name).exists())
+        corpus, eos = read_json(splits / "summary.json"), eos_token(tokenizer)
+        if corpus["documents"] > 1 and eos is not None and tokenizer.pieces[primer] == b"\n":
+            primer = eos  # so that the model learns where a document ends
+        train = primed(tokenizer, primer, stored_blocks(splits / TRAIN.name))
+        valid = primed(tokenizer, primer, stored_blocks(splits / VALID.name))
+        has_test = (splits / TEST.name).exists()
+        return cls(tokenizer, train, valid, corpus["made_from"] | made_from, has_test)
 
     @classmethod
-    def build(cls, splits: Path, config: TokenizerConfig) -> "Dataset":
+    def build(cls, splits: Path, config: TokenizerConfig) -> Self:
         """The same, under a tokenizer that is made from the training text."""
         alphabet = "".join(stored_blocks(splits / "alphabet.txt"))
         tokenizer = config.build(splits / TRAIN.name, alphabet)
-        primer = encode(tokenizer, END_OF_TEXT if END_OF_TEXT in alphabet else "\n").item()
-        data = cls.of(splits, tokenizer, primer)
-        return replace(data, made_from=data.made_from | {"tokenizers": config.model_dump()})
+        newline = tokenizer.pieces.index(b"\n")
+        return cls.of(splits, tokenizer, newline, {"tokenizers": config.model_dump()})
 
     def write(self, folder: Path) -> None:
         about = {"made_from": self.made_from, "has_test": self.has_test}
-        write_json(folder / "summary.json", about)
+        write_json(folder / "summary.json", about | {"kind": self.tokenizer.kind})
         write_json(folder / "tokenizer.json", self.tokenizer.to_json())
         (folder / "train.bin").write_bytes(self.train.data)
         (folder / "valid.bin").write_bytes(self.valid.data)
 
     @classmethod
-    def open(cls, name: str) -> "Dataset":
+    def open(cls, name: str) -> Self:
         folder = TOKENIZERS / name
-        tokenizer = from_json(read_json(folder / "tokenizer.json"))
-        parts = (np.memmap(folder / f"{p}.bin", _dtype(tokenizer), "r") for p in ("train", "valid"))
-        train, valid = map(np.asarray, parts)
-        return cls(tokenizer, train, valid, **read_json(folder / "summary.json"))
+        about = read_json(folder / "summary.json")
+        tokenizer = from_json(about.pop("kind"), read_json(folder / "tokenizer.json"))
+        train = np.asarray(np.memmap(folder / "train.bin", _dtype(tokenizer), "r"))
+        valid = np.asarray(np.memmap(folder / "valid.bin", _dtype(tokenizer), "r"))
+        return cls(tokenizer, train, valid, **about)
+
+    def metadata(self, kind: Literal["ngram", "network"], params: Config, size: Size) -> Metadata:
+        """Of a model that was trained on this."""
+        return {
+            "kind": kind,
+            "tokenizer_kind": self.tokenizer.kind,
+            "primer": self.primer,
+            "params": params.model_dump(),
+            "size": size,
+            "made_from": self.made_from,
+        }

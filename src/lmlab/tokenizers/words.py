@@ -4,12 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import repeat
+from pathlib import Path
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field, PositiveInt
 
 from lmlab.core.arrays import code_points, is_space
-from lmlab.core.files import Json
-from lmlab.core.protocol import END_OF_TEXT, Tokens
+from lmlab.core.files import Json, stored_blocks
+from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
+from lmlab.tokenizers.registry import TokenizerConfig
 
 UNKNOWN = "<unk>"  # token 0, spelled as in corpora that have a closed vocabulary
 SPELLED_UNKNOWN = re.compile(rf"{UNKNOWN}(?<![^\s\0]{UNKNOWN})(?![^\s\0])")  # as a whole word
@@ -42,8 +46,19 @@ def _split(text: str) -> list[str]:
     return text.replace(END_OF_TEXT, f" {END_OF_TEXT} ").replace("\n", f" {_LINE_END} ").split()
 
 
-class WordTokenizer:
+class WordConfig(TokenizerConfig):
+    kind: Literal["word"]
+    vocab_size: int = Field(default=1 << 16, ge=4, le=1 << 20)
+    min_count: PositiveInt = 1  # rarer words are unknown, so that a model learns to expect some
+
+    def build(self, train: Path, alphabet: str = "") -> Tokenizer:
+        return train_words(stored_blocks(train), self.vocab_size, self.min_count)
+
+
+class WordTokenizer(Tokenizer):
     """It loses the spacing, and the spelling of any word outside its vocabulary."""
+
+    kind = "word"
 
     def __init__(self, words: Iterable[str]) -> None:
         self.words = list(dict.fromkeys([UNKNOWN, "\n", *words]))
@@ -60,6 +75,11 @@ class WordTokenizer:
         model = {"type": "WordLevel", "vocab": vocab, "unk_token": UNKNOWN}
         return {"version": "1.0", "added_tokens": [], "pre_tokenizer": cut, "model": model}
 
+    @classmethod
+    def from_json(cls, contents: Json) -> Self:
+        vocab = contents["model"]["vocab"]
+        return cls(sorted(vocab, key=vocab.get))
+
 
 def train_words(blocks: Iterable[str], vocab_size: int, min_count: int = 1) -> WordTokenizer:
     """The most frequent words; a tie goes to the word met first."""
@@ -67,6 +87,8 @@ def train_words(blocks: Iterable[str], vocab_size: int, min_count: int = 1) -> W
     for text in whole_words(blocks):
         counts.update(_split(text))
     del counts[_LINE_END]
-    always = [UNKNOWN, "\n", *[END_OF_TEXT] * (END_OF_TEXT in counts)]
+    always = [UNKNOWN, "\n"]
+    if END_OF_TEXT in counts:
+        always.append(END_OF_TEXT)
     frequent = [word for word, count in counts.most_common() if count >= min_count]
     return WordTokenizer(list(dict.fromkeys(always + frequent))[:vocab_size])

@@ -17,8 +17,8 @@ class Batches:
         if len(tokens) < 2:
             raise TextTooShort("no tokens are left to train on")
         self.length = min(context, len(tokens) - 1)
-        self.per_pass = len(tokens) // self.length
-        self._pass = lru_cache(2)(self._shuffle)
+        self.per_epoch = len(tokens) // self.length
+        self._epoch = lru_cache(2)(self._shuffle)
 
     def __getitem__(self, step: int) -> Tokens:
         """(rows, length + 1) tokens: the inputs, and one more so that they hold the targets too."""
@@ -28,23 +28,23 @@ class Batches:
     def starts(self, step: int) -> Tokens:
         if self.shuffled:
             numbers = range(step * self.rows, (step + 1) * self.rows)
-            return np.array([self._pass(n // self.per_pass)[n % self.per_pass] for n in numbers])
+            return np.array([self._epoch(n // self.per_epoch)[n % self.per_epoch] for n in numbers])
         room = len(self.tokens) - self.length
         return np.random.default_rng([self.seed, step]).integers(room, size=self.rows)
 
     def _shuffle(self, number: int) -> Tokens:
-        """One pass: disjoint windows in random order, cut at a new offset each time.
+        """One epoch: disjoint windows in random order, cut at a new offset each time.
 
         The text is read as a ring, so that its ends are met as often as its middle.
         """
         random = np.random.default_rng([self.seed, number])
-        return random.integers(len(self.tokens)) + self.length * random.permutation(self.per_pass)
+        return random.integers(len(self.tokens)) + self.length * random.permutation(self.per_epoch)
 
 
-def spread_windows(tokens: Tokens, context: int, most_tokens: int) -> Tokens:
+def spread_windows(tokens: Tokens, context: int, max_tokens: int) -> Tokens:
     """Disjoint windows, as in `Batches`, spread evenly over a text."""
     length = min(context, len(tokens) - 1)
     available = (len(tokens) - 1) // length
-    count = min(available, max(most_tokens // length, 1))
+    count = min(available, max(max_tokens // length, 1))
     starts = np.arange(count) * available // count * length
     return tokens[starts[:, None] + np.arange(length + 1)].astype(np.int64)

@@ -13,7 +13,7 @@ from lmlab.core.params import Config, Share
 from lmlab.core.protocol import Tokenizer, Tokens
 from lmlab.training.batches import Batches
 
-SHORTEST_PERIOD = 4
+MIN_PERIOD = 4
 PLANTED = range(12, 33)  # the lengths of planted strings, in tokens
 
 
@@ -53,7 +53,7 @@ class Curriculum:
     def _tile(self, window: Tokens, progress: float, random: np.random.Generator) -> None:
         """Near copies are found first, so the longest period grows from an eighth to a half."""
         longest = int(np.interp(progress, [0, 1], [len(window) / 8, len(window) / 2]))
-        period = random.integers(SHORTEST_PERIOD, max(longest, SHORTEST_PERIOD), endpoint=True)
+        period = random.integers(MIN_PERIOD, max(longest, MIN_PERIOD), endpoint=True)
         window[:] = np.resize(random.choice(self.letters, period), len(window))
 
     def _plant(self, window: Tokens, random: np.random.Generator) -> None:

@@ -12,7 +12,7 @@ from lmlab.core.files import Json
 from lmlab.core.params import Params, flatten, lookup, merge, nested, parse
 from lmlab.training.settings import NetworkConfig
 
-MOST_CANDIDATES = 256
+MAX_CANDIDATES = 256
 Seeds = Annotated[int, Field(ge=1, le=100)]
 Values = Annotated[list[Any], Field(min_length=2)]
 # These say what the runs are, or what they are judged on.
@@ -49,8 +49,8 @@ def _grid(recipe: Json, own: Json, where: str) -> dict[str, list[Any]]:
             raise LabError(f"{where}.search: {path} cannot be searched")
         if path in values:
             raise LabError(f"{where}: {path} is both set and searched; remove one")
-    if (count := math.prod(map(len, grid.values()))) > MOST_CANDIDATES:
-        raise LabError(f"{where}.search has {count:,} points; the limit is {MOST_CANDIDATES}")
+    if (count := math.prod(map(len, grid.values()))) > MAX_CANDIDATES:
+        raise LabError(f"{where}.search has {count:,} points; the limit is {MAX_CANDIDATES}")
     return grid
 
 
@@ -69,12 +69,12 @@ def read_entry(params: Params, name: str) -> Entry:
         raise LabError(
             f"{where} has train.init_from: move it under fine_tuned, where DVC sees its parent"
         )
-    source = f"recipes.{parse(str, own.pop('recipe', None), f'{where}.recipe')}"
-    recipe = params.get(source, Json)
+    source = parse(str, own.pop("recipe", None), f"{where}.recipe")
+    recipe = params.recipe(source)
     try:
         return entry_of(recipe, own, where)
     except LabError as error:
-        raise LabError(f"{error} (with {source})") from None
+        raise LabError(f"{error} (with recipes.{source})") from None
 
 
 def network_config(params: Params, name: str) -> NetworkConfig:

@@ -3,19 +3,14 @@
 A fine-tuned entry is read like any other, but its recipe comes from its parent.
 """
 
-import hashlib
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import Json
 from lmlab.core.params import flatten, lookup, merge
-from lmlab.core.protocol import END_OF_TEXT
-from lmlab.core.stored import Stored
-from lmlab.tokenizers.building import from_json
+from lmlab.core.saved import SavedModel
 from lmlab.tokenizers.held_out import HELD_OUT
+from lmlab.tokenizers.registry import tokenizer_of
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import Entry, entry_of
 
@@ -43,7 +38,7 @@ PRETRAINED: Json = {
     "evaluations": 2,
     "evaluated_tokens": 4096,
 }
-LONGEST_PRETRAINED_WINDOW = 1024  # the logits of more would not fit in a laptop's memory
+MAX_PRETRAINED_WINDOW = 1024  # the logits of more would not fit in a laptop's memory
 
 
 def _inherited(train: Json) -> Json:
@@ -55,46 +50,37 @@ def _inherited(train: Json) -> Json:
     return kept | {"optimizer": optimizer | {key: RATE_SHARE * optimizer[key] for key in rates}}
 
 
-def recipe_of(parent: Json) -> Json:
-    """From the parent's params: its network and tokenizer, and training that suits it."""
-    if "train" in parent:
-        train = _inherited(parent["train"])
+def _recipe(parent: Json, pretrained: bool) -> Json:
+    """The parent's network and tokenizer, and training that suits it."""
+    if pretrained:
+        train = PRETRAINED | {"length": min(parent["net"]["context"], MAX_PRETRAINED_WINDOW)}
     else:
-        train = PRETRAINED | {"length": min(parent["net"]["context"], LONGEST_PRETRAINED_WINDOW)}
+        train = _inherited(parent["train"])
     return {"tokenizer": parent["tokenizer"], "net": parent["net"], "train": merge(ALWAYS, train)}
 
 
-def tuned_entry(parent: Json, own: Json, where: str) -> Entry:
+def tuned_entry(parent: Json, pretrained: bool, own: Json, where: str) -> Entry:
     """Given the parent's params."""
     for path in flatten(own) | flatten(lookup(own, "search") or {}):
         fixed = path == "tokenizer" or path.startswith("net.")
         if fixed and not path.endswith("dropout"):
             raise LabError(f"{where}: {path} comes from the parent, and cannot be set")
-    return entry_of(recipe_of(parent), own, where)
+    return entry_of(_recipe(parent, pretrained), own, where)
 
 
-def require_network(parent: Stored, name: str) -> Stored:
+def require_network(parent: SavedModel, name: str) -> None:
     if parent.config["kind"] != "network":
         raise LabError(f"{name} is not a network, so it cannot be fine-tuned")
     if "extension" in parent.config:
         raise LabError(f"{name} has a scaled RoPE, so it cannot be fine-tuned")
-    return parent
 
 
-def tuning_data(parent: Stored, splits: Path) -> Dataset:
-    """The text under the parent's tokenizer."""
-    tokenizer, primer, end = (
-        from_json(parent.tokenizer),
-        parent.config["primer"],
-        END_OF_TEXT.encode(),
-    )
-    has_documents = end in (splits / "alphabet.txt").read_bytes() and end in tokenizer.pieces
-    if has_documents and tokenizer.pieces[primer] == b"\n":  # the child learns where texts end
-        primer = tokenizer.pieces.index(end)
-    data = Dataset.of(splits, tokenizer, primer)
-    weights = hashlib.sha256()
-    for name in sorted(parent.arrays):
-        weights.update(np.ascontiguousarray(parent.arrays[name]).data)
-    origin = {"parent": {"sha256": weights.hexdigest()}}
-    origin["tokenizers"] = lookup(parent.config, "made_from.tokenizers") or {}
-    return replace(data, made_from=data.made_from | origin)
+def fine_tuning(parent: SavedModel, own: Json, where: str, splits: Path) -> tuple[Entry, Dataset]:
+    """The child's entry, and the text under the parent's tokenizer."""
+    config = parent.config
+    entry = tuned_entry(config["params"], config["origin"] == "pretrained", own, where)
+    made_from = {
+        "parent": {"sha256": parent.weights_sha256()},
+        "tokenizers": lookup(config, "made_from.tokenizers") or {},
+    }
+    return entry, Dataset.of(splits, tokenizer_of(parent), config["primer"], made_from)

@@ -1,165 +1,127 @@
-"""The one training loop.
+"""The one training loop, for any module and any optimizer. All else attaches to it as callbacks.
 
-It runs in legs of a few steps and looks at the losses only between them, so a GPU never waits.
-A leg is also the unit of going back, whether after a spike or after a crash.
+It runs in intervals of a few steps and reads the losses only between them, so a GPU never waits.
+A step depends on the state and on its batch's number alone, so a run can go back, or resume.
 """
 
 import math
-import sys
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from bisect import bisect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import ClassVar, NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor
-from tqdm import tqdm
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from lmlab.core.files import Json
-from lmlab.core.protocol import Tokens
-from lmlab.nets.network import Network
-from lmlab.tokenizers.tokens import Dataset
+from lmlab.core.metadata import Point
 from lmlab.training import ranks
-from lmlab.training.averaging import MovingAverage
-from lmlab.training.batches import Batches, spread_windows
-from lmlab.training.curriculum import Curriculum
-from lmlab.training.plan import Plan
-from lmlab.training.resume import Checkpoint, Tensors
-from lmlab.training.safeguards import Diverged, Progress, check_first_loss
-from lmlab.training.settings import TrainConfig
-from lmlab.training.spelling import fold_spelling, folded_weights, share_spelling
-from lmlab.training.step import Stepper
-
-MOST_LOGITS = 1 << 25  # of an evaluated window that is longer than those of training
 
 
-@dataclass(frozen=True)
-class TrainingRun:
-    progress: Progress
-    snapshots: dict[int, list[Tensor]]  # by step, in the order of the network's state dict
-    length: int  # of the training windows
-    tokens_a_step: int
-    passes: float  # over the tokens that were not held out
-    seconds: float  # in counting and in steps
+class Batch(NamedTuple):
+    tokens: Tensor  # (rows, length + 1): the inputs, and one more so that they hold the targets
+    starts: Tensor | None = None  # (rows,) where in the training text each window begins
+
+    def split(self, rows: int) -> list[Batch]:
+        starts = () if self.starts is None else self.starts.split(rows)
+        return [Batch(*part) for part in zip_longest(self.tokens.split(rows), starts)]
 
 
-def train(
-    net: Network,
-    data: Dataset,
-    config: TrainConfig,
-    dtype: torch.dtype,
-    checkpoint: Checkpoint | None = None,
-    label: str | None = None,
-    watch: Callable[[list[Json]], None] | None = None,
-) -> TrainingRun:
-    """Train `net` in place. After each leg, `watch` is shown the curve so far."""
-    plan = Plan.of(data.train, config, net.config)
-    config, batches, steps = plan.config, plan.batches, plan.steps
-    stops, evaluations, snapshots = plan.stops, plan.evaluations, plan.snapshots
-    lessons: Batches | Curriculum = batches
-    if config.curriculum:
-        lessons = Curriculum(batches, config.curriculum, data.tokenizer, steps)
-
-    began, rehearsed = time.perf_counter(), None
-    if net.config.counts:
-        rehearsed = net.counts.learn(batches.tokens.last(len(batches.tokens)))
-    seconds = time.perf_counter() - began
-    if config.spelling:
-        share_spelling(net, data.tokenizer.pieces, config.spelling)
-    average = (
-        MovingAverage(list(net.parameters()), config.average * steps) if config.average else None
-    )
-    stepper = Stepper(net.train(), config, dtype, rehearsed, average)
-    stepper.warm_up(torch.from_numpy(batches[0]).to(stepper.device))
-    progress, kept = Progress(), Tensors()
-    if found := ranks.from_first(checkpoint.read() if checkpoint else None):
-        progress, kept = Progress(**found[0]), found[1]
-        stepper.restore(kept.pop("state"))
-        print(f"{label}: resuming after step {progress.step}", file=sys.stderr)
-
-    def bits(text: Tokens) -> float:
-        # In training, counts reach back past the window; here they have only the window.
-        longest = min(net.config.context, MOST_LOGITS // net.tokens.num_embeddings)
-        length = config.length or net.config.context
-        window = max(length, longest) if net.config.counts else length
-        windows = spread_windows(text, window, config.evaluated_tokens)
-        return stepper.evaluate(torch.from_numpy(windows)) / math.log(2)
-
-    def evaluate() -> Json:
-        losses = {"valid_bits": bits(data.valid)}
-        if config.chooses_step:
-            losses["held_out_bits"] = ranks.from_first(bits(plan.held_out))
-            if progress.improved(losses["held_out_bits"]):
-                kept["best"] = stepper.save(weights_only=True)
-        return losses
-
-    if config.keep_best and not progress.start:
-        progress.start = {"step": 0} | evaluate()
-
-    quiet = not label or ranks.rank() > 0
-    bar = tqdm(desc=label, total=steps, initial=progress.step, disable=quiet)
-    while progress.step < steps and progress.stale() != config.patience:
-        stop = next(stop for stop in stops if stop > progress.step)
-        before = stepper.save() if config.rollbacks else []
-        began = time.perf_counter()
-        results = _run_leg(stepper, lessons, range(progress.step, stop), progress.skipped, steps)
-        seconds += time.perf_counter() - began
-        losses = results[:, 0].tolist()
-        if progress.step == 0:
-            progress.first_loss = losses[0]
-            if margin := config.first_loss_margin:
-                copies = bool(net.config.copying or net.config.counts)
-                check_first_loss(losses[0], net.tokens.num_embeddings, margin, copies)
-        if before and (progress.step == 0 or progress.is_calm(losses[0], config)):
-            kept["good"], progress.good_step = before, progress.step
-        if not progress.accept(losses, config):
-            stepper.restore(kept["good"])
-            continue
-
-        if average and stop == steps:
-            average.replace_weights()
-        loss, *experts = results.mean(0).tolist()
-        point: Json = {"step": stop, "train_bits": loss / math.log(2)}
-        if stop in evaluations:
-            point |= evaluate()
-        if stop in snapshots:
-            kept[str(stop)] = folded_weights(net)
-        progress.curve.append(point)
-        progress.expert_load.append(experts)
-        if watch and ranks.rank() == 0:
-            watch(progress.curve)
-        bar.set_postfix_str(f"{point['train_bits']:.3f} bits a token", refresh=False)
-        bar.update(stop - bar.n)
-        if checkpoint and ranks.rank() == 0 and checkpoint.due(stop == steps):
-            checkpoint.write(asdict(progress), kept | {"state": stepper.state})
-    bar.close()
-
-    if "best" in kept:
-        stepper.restore(kept["best"], weights_only=True)
-    if config.keep_best and net.config.counts and not config.max_tokens:
-        net.counts.add(data.train)  # the slice has served its purpose, so it can be counted too
-    if not all(tensor.isfinite().all() for tensor in stepper.parameters):
-        raise Diverged("the last step left weights that are not finite; lower the rates")
-    fold_spelling(net)
-    net.eval()
-    taken = {step: kept[str(step)] for step in sorted(snapshots) if str(step) in kept}
-    passes = progress.step * plan.tokens_a_step / len(batches.tokens)
-    return TrainingRun(progress, taken, batches.length, plan.tokens_a_step, passes, seconds)
+# Gives what to minimise, and a row of metrics that begins with the loss in nats.
+type Loss = Callable[[nn.Module, Batch], tuple[Tensor, Tensor]]
 
 
-def _run_leg(
-    stepper: Stepper, batches: Batches | Curriculum, leg: range, skipped: int, steps: int
-) -> Tensor:
-    """Take these steps, and return what `Stepper` reports for each, averaged over processes."""
-    rank, results = ranks.rank(), []
+def cross_entropy(model: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
+    """For a module from tokens (rows, time) to logits (rows, time, vocabulary)."""
+    loss = F.cross_entropy(model(batch.tokens[:, :-1]).mT, batch.tokens[:, 1:])
+    return loss, loss[None]
 
-    def own(rows_of: Callable[[int], Tokens]) -> Tensor:
-        rows = np.stack([rows_of(step + skipped)[rank :: ranks.count()] for step in leg])
-        return torch.from_numpy(rows).to(stepper.device)
 
-    for step, batch, starts in zip(leg, own(batches.__getitem__), own(batches.starts), strict=True):
-        # Dropout is reseeded at each step, so going back needs no generator state.
-        seeds = np.random.SeedSequence([stepper.config.seed, step + skipped, rank])
-        stepper.random.manual_seed(seeds.generate_state(1).item())
-        results.append(stepper(batch, *stepper.config.schedule.at(step, steps), starts))
-    return ranks.mean(torch.stack(results)).cpu()
+class Callback:
+    saved: ClassVar[tuple[str, ...]] = ()  # the attributes that belong to the loop's state
+
+    def on_start(self, loop: Loop) -> None: ...
+    def before_interval(self, loop: Loop) -> None: ...
+    def before_step(self, loop: Loop) -> None: ...
+    def after_step(self, loop: Loop) -> None: ...
+    def after_interval(self, loop: Loop) -> None: ...
+    def on_end(self, loop: Loop) -> None: ...
+
+
+@dataclass
+class Loop:
+    model: nn.Module
+    optimizer: Optimizer
+    batches: Callable[[int], Batch]  # by their number
+    stops: list[int]  # the steps at which an interval ends, in order
+    callbacks: Sequence[Callback] = ()
+    loss: Loss = cross_entropy
+    clip: float | None = None  # the largest norm of the gradient
+    rows_at_once: int | None = None  # the gradient of a larger batch is accumulated
+
+    step: int = 0
+    skipped: int = 0  # batches that were passed over
+    stopped: bool = False  # before the last step
+    curve: list[Point] = field(default_factory=list)
+    metrics: Tensor = field(init=False)  # (steps, metrics) of the latest interval
+    seconds: float = 0.0  # spent in steps
+
+    def run(self) -> None:
+        self.model.train()
+        self._call("on_start")
+        while self.step < self.stops[-1] and not self.stopped:
+            self._call("before_interval")
+            stop = self.stops[bisect(self.stops, self.step)]
+            began, metrics = time.perf_counter(), []
+            while self.step < stop:
+                self._call("before_step")
+                metrics.append(self.update(self.batches(self.step + self.skipped)))
+                self.step += 1
+                self._call("after_step")
+            self.metrics = ranks.mean(torch.stack(metrics)).cpu()
+            self.seconds += time.perf_counter() - began
+            bits = self.metrics[:, 0].mean().item() / math.log(2)
+            self.curve.append({"step": stop, "train_bits": bits})
+            for callback in self.callbacks:
+                if self.step == stop:  # unless an earlier one has gone back
+                    callback.after_interval(self)
+        self._call("on_end")
+
+    def update(self, batch: Batch) -> Tensor:
+        """Take one step of the optimizer, and give the batch's metrics."""
+        rows, metrics = len(batch.tokens), []
+        for part in batch.split(self.rows_at_once or rows):
+            objective, part_metrics = self.loss(self.model, part)
+            share = len(part.tokens) / rows
+            (share * objective).backward()
+            metrics.append(share * part_metrics.detach())
+        if self.clip:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return torch.stack(metrics).sum(0)
+
+    def _call(self, hook: str) -> None:
+        for callback in self.callbacks:
+            getattr(callback, hook)(self)
+
+    def state_dict(self) -> Json:
+        """As in torch, it holds the state itself, and no copy."""
+        state = {name: getattr(self, name) for name in ("step", "skipped", "stopped", "curve")}
+        callbacks = {
+            type(callback).__name__: {name: getattr(callback, name) for name in callback.saved}
+            for callback in self.callbacks
+        }
+        model, optimizer = self.model.state_dict(), self.optimizer.state_dict()
+        return {"loop": state, "callbacks": callbacks, "model": model, "optimizer": optimizer}
+
+    def load_state_dict(self, state: Json) -> None:
+        vars(self).update(state["loop"])
+        for callback in self.callbacks:
+            vars(callback).update(state["callbacks"].get(type(callback).__name__, {}))
+        self.model.load_state_dict(state["model"])
+        self.optimizer.load_state_dict(state["optimizer"])

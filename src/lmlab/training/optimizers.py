@@ -1,15 +1,20 @@
-"""AdamW and Muon.
+"""AdamW and Muon, as one `torch.optim.Optimizer`.
 
-They are not `torch.optim.Optimizer`s, whose first use spends a second importing the compiler.
+Torch's own two make a whole run slower: their first use imports the compiler, and its Muon takes
+one matrix at a time, always in bf16. docs/performance.md has the figures.
 """
 
-from typing import Literal
+from collections import defaultdict
+from inspect import unwrap
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
-from torch import Tensor, nn
+from torch import Tensor
+from torch.optim import Optimizer
 from torch.optim.adamw import adamw
 
+from lmlab.core.files import Json
 from lmlab.core.params import Config, Share
 from lmlab.nets.network import Network
 
@@ -24,37 +29,6 @@ class OptimizerConfig(Config):
     weight_decay: NonNegativeFloat = 0.0
 
 
-def _gradients(parameters: list[Tensor]) -> list[Tensor]:
-    return [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
-
-
-class AdamW:
-    def __init__(self, parameters: list[Tensor], rate: float, decay: float, betas: list[float]):
-        self.parameters, self.rate, self.decay, self.betas = parameters, rate, decay, betas
-        self.means = [torch.zeros_like(p) for p in parameters]
-        self.squares = [torch.zeros_like(p) for p in parameters]
-        self.steps = [p.new_zeros(()) for p in parameters]
-        self.state = self.means + self.squares + self.steps
-
-    def step(self, scale: Tensor, beta1: float | None) -> None:
-        adamw(
-            self.parameters,
-            _gradients(self.parameters),
-            self.means,
-            self.squares,
-            [],
-            self.steps,
-            fused=True,
-            amsgrad=False,
-            beta1=beta1 or self.betas[0],
-            beta2=self.betas[1],
-            lr=self.rate * scale,
-            weight_decay=self.decay,
-            eps=1e-8,
-            maximize=False,
-        )
-
-
 def orthogonalise(x: Tensor) -> Tensor:
     """Push the singular values of each matrix towards 1 by five Newton-Schulz steps."""
     if x.shape[1] > x.shape[2]:
@@ -67,54 +41,77 @@ def orthogonalise(x: Tensor) -> Tensor:
     return x
 
 
-class Muon:
-    """Nesterov momentum, orthogonalised, for matrices of one shape at once."""
+class MuonAdamW(Optimizer):
+    """Muon steps each group that has a `momentum`, and AdamW the others."""
 
-    def __init__(
-        self, matrices: list[Tensor], rate: float, decay: float, momentum: float, dtype: torch.dtype
-    ) -> None:
-        self.matrices, self.rate, self.decay = matrices, rate, decay
-        self.momentum, self.dtype = momentum, dtype
-        self.state = [matrices[0].new_zeros(len(matrices), *matrices[0].shape)]
+    # Without the wrappers that hide them from the compiler, and so import it.
+    add_param_group = unwrap(Optimizer.add_param_group)
+    zero_grad = unwrap(Optimizer.zero_grad)
+    state_dict = unwrap(Optimizer.state_dict)
+    load_state_dict = unwrap(Optimizer.load_state_dict)
 
-    def step(self, scale: Tensor, beta1: float | None) -> None:
-        gradient = torch.stack(_gradients(self.matrices))
-        velocity = self.state[0].lerp_(gradient, 1 - self.momentum)
-        update = orthogonalise(gradient.lerp_(velocity, self.momentum).to(self.dtype))
-        rate, (_, rows, columns) = self.rate * scale, update.shape
+    def __init__(self, groups: list[Json], weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__(groups, {"weight_decay": weight_decay, "fused": True})
+        self.dtype = dtype  # of Muon's products
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            if "momentum" in group:
+                self._muon(group)
+            else:
+                self._adamw(group)
+
+    def _adamw(self, group: Json) -> None:
+        parameters = [p for p in group["params"] if p.grad is not None]
+        for p in (p for p in parameters if not self.state[p]):
+            moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
+            self.state[p] = moments | {"step": p.new_zeros(())}
+        adamw(
+            parameters,
+            [p.grad for p in parameters],
+            [self.state[p]["exp_avg"] for p in parameters],
+            [self.state[p]["exp_avg_sq"] for p in parameters],
+            [],
+            [self.state[p]["step"] for p in parameters],
+            fused=True,
+            amsgrad=False,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            lr=group["lr"],
+            weight_decay=group["weight_decay"],
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def _muon(self, group: Json) -> None:
+        """Nesterov momentum, orthogonalised, for matrices of one shape at once."""
+        matrices, rate, momentum = group["params"], group["lr"], group["momentum"]
+        gradient = torch.stack([0 * p if p.grad is None else p.grad for p in matrices])
+        if not (state := self.state[matrices[0]]):
+            state["momentum_buffer"] = torch.zeros_like(gradient)
+        velocity = state["momentum_buffer"].lerp_(gradient, 1 - momentum)
+        update = orthogonalise(gradient.lerp_(velocity, momentum).to(self.dtype))
+        _, rows, columns = update.shape
         update = gradient.copy_(update).mul_(rate * max(1, rows / columns) ** 0.5)
-        if self.decay:
-            torch._foreach_mul_(self.matrices, 1 - rate * self.decay)
-        torch._foreach_sub_(self.matrices, update.unbind())
+        if group["weight_decay"]:
+            torch.foreach.mul_(matrices, 1 - rate * group["weight_decay"])
+        torch.foreach.sub_(matrices, update.unbind())
 
 
-def build_optimizers(
-    net: Network, config: OptimizerConfig, dtype: torch.dtype
-) -> list[AdamW | Muon]:
-    # A mixture of softmaxes has hidden layers of its own. At the head's rate their tanh saturates.
-    hidden = [m for m in (*net.body.modules(), *net.head.modules()) if m is not net.head.output]
-    layers = (m for m in hidden if isinstance(m, nn.Linear | nn.LSTM))
-    matrices: list[Tensor] = [p for m in layers for p in m.parameters() if p.dim() == 2]
-    readers = (
-        "head.output.",
-        "copying.gate.weight",
-        "copying.query.",
-        "counts.gate.",
-        "counts.hint.",
-        "counts.recency.",
-    )
-    head: list[Tensor] = [p for name, p in net.named_parameters() if name.startswith(readers)]
-    taken = {*matrices, *head}
-    rest: list[Tensor] = [p for p in net.parameters() if p not in taken]
-
-    rate, decay = config.matrix_rate or config.rate, config.weight_decay
-    optimizers: list[AdamW | Muon] = [
-        AdamW(rest, config.rate, decay, config.betas),
-        AdamW(head, config.head_rate or config.rate, decay, config.betas),
+def build_optimizer(net: Network, config: OptimizerConfig, dtype: torch.dtype) -> MuonAdamW:
+    roles = net.parameters_by_role()
+    rates = {"head": config.head_rate, "matrix": config.matrix_rate}
+    for_muon = defaultdict(list)
+    if config.kind == "muon":
+        for matrix in roles.pop("matrix"):
+            for_muon[matrix.shape].append(matrix)
+    groups: list[Json] = [
+        {"params": parameters, "lr": rates.get(role) or config.rate, "betas": config.betas}
+        for role, parameters in roles.items()
     ]
-    if config.kind == "adamw":
-        return [*optimizers, AdamW(matrices, rate, decay, config.betas)]
-    for shape in dict.fromkeys(p.shape for p in matrices):
-        alike = [p for p in matrices if p.shape == shape]
-        optimizers.append(Muon(alike, rate, decay, config.momentum, dtype))
-    return optimizers
+    groups += [
+        {"params": alike, "lr": config.matrix_rate or config.rate, "momentum": config.momentum}
+        for alike in for_muon.values()
+    ]
+    return MuonAdamW(groups, config.weight_decay, dtype)

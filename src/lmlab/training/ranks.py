@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -12,7 +11,6 @@ from torch import Tensor
 
 from lmlab.core.errors import LabError
 
-T = TypeVar("T")
 LAUNCHED = "TORCHELASTIC_RUN_ID" in os.environ
 
 
@@ -59,7 +57,7 @@ def mean(tensor: Tensor) -> Tensor:
     return tensor / count()
 
 
-def from_first(value: T) -> T:
+def from_first[T](value: T) -> T:
     box = [value]
     if dist.is_initialized():
         dist.broadcast_object_list(box)

@@ -1,18 +1,20 @@
 """How the learning rate moves over a run."""
 
 import math
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from lmlab.core.params import Config, Share
+from lmlab.training.loop import Callback, Loop
 
 
 def _cosine(start: float, end: float, progress: float) -> float:
     return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
 
 
-class Schedule(Config):
+class ScheduleConfig(Config):
     kind: Literal["constant", "cosine", "wsd", "one-cycle"] = "constant"
     warmup: Share = 0.0  # of the run
     decay: Annotated[float, Field(gt=0, le=1)] = 0.7  # of the run, for warmup-stable-decay
@@ -34,3 +36,15 @@ class Schedule(Config):
             falling = (steps - step) / (self.decay * steps)
             return min(rising, self.floor + (1 - self.floor) * falling), None
         return rising, None
+
+
+@dataclass
+class Scheduler(Callback):
+    config: ScheduleConfig
+
+    def before_step(self, loop: Loop) -> None:
+        share, beta1 = self.config.at(loop.step, loop.stops[-1])
+        for group in loop.optimizer.param_groups:
+            group["lr"] = share * group.setdefault("initial_lr", group["lr"])
+            if beta1 and "betas" in group:
+                group["betas"] = beta1, group["betas"][1]

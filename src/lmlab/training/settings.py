@@ -13,35 +13,32 @@ from pydantic import (
 )
 
 from lmlab.core.params import Config, Share
-from lmlab.nets.families import AnyArchitecture
 from lmlab.nets.limits import Context
-from lmlab.nets.network import ArchitectureConfig
+from lmlab.nets.network import AnyArchitecture, ArchitectureConfig
 from lmlab.tokenizers.held_out import HoldOut
 from lmlab.training.curriculum import CurriculumConfig
 from lmlab.training.optimizers import OptimizerConfig
-from lmlab.training.schedules import Schedule
+from lmlab.training.schedules import ScheduleConfig
 
-MOST_BATCH, MOST_BATCH_TOKENS = 1 << 16, 1 << 24
-SHORTEST_WINDOW = 128  # that `min_steps` cuts down to
-MOST_TAPERED_DECAY = 1.5  # with more, weights fade as fast as they are learned
+MAX_BATCH, MAX_BATCH_TOKENS = 1 << 16, 1 << 24
+MIN_WINDOW = 128  # that `min_steps` cuts down to
+MAX_TAPERED_DECAY = 1.5  # with more, weights fade as fast as they are learned
 
 
 class TrainConfig(Config):
     init_from: str | None = None  # the model to start from
     seed: int = Field(default=0, ge=0, lt=1 << 63)
-    steps: Annotated[int, Field(ge=1, le=10**8)] | None = (
-        None  # with `passes` too, the smaller budget holds
-    )
-    passes: PositiveFloat | None = None
+    steps: Annotated[int, Field(ge=1, le=10**8)] | None = None
+    passes: PositiveFloat | None = None  # epochs; with `steps` too, the smaller budget holds
     taper: float = Field(default=0.0, gt=-1, lt=1)  # passes go with (a million / tokens) ** taper
     decay_taper: float = Field(default=0.0, ge=0, le=2)  # so does weight decay, on fewer tokens
-    batch: int = Field(ge=1, le=MOST_BATCH)  # windows a step, over all processes
+    batch: int = Field(ge=1, le=MAX_BATCH)  # windows a step, over all processes
     length: Context | None = None  # of those windows, if shorter than the context
     min_steps: NonNegativeInt = 0  # if `passes` give fewer, the batch shrinks
     windows: Literal["random", "shuffled"] = "shuffled"
     curriculum: CurriculumConfig | None = None  # that teaches attention to copy
     optimizer: OptimizerConfig = OptimizerConfig()
-    schedule: Schedule = Schedule()
+    schedule: ScheduleConfig = ScheduleConfig()
     average: Share = 0.0  # end on a moving average of the weights, with this share as its horizon
     clip: PositiveFloat | None = None
     z_loss: NonNegativeFloat = 0.0
@@ -54,9 +51,7 @@ class TrainConfig(Config):
     snapshots: list[Share] = []  # shares of the run at which to keep a copy of the model
     first_loss_margin: PositiveFloat | None = 1.0  # nats from ln(vocabulary)
     patience: PositiveInt | None = None  # evaluations without progress before stopping
-    keep_best: bool = (
-        False  # end with the step that is best on the held-out slice, as patience does
-    )
+    keep_best: bool = False  # end with the step that is best on the held-out slice
     rollbacks: NonNegativeInt = 0
     spike: Annotated[float, Field(gt=1)] = 1.5  # times the highest recent loss
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None  # if not the runtime's
@@ -85,31 +80,29 @@ class TrainConfig(Config):
         steps = self._token_budget(tokens) / (self.batch * window)
         return math.ceil(min(steps, self.steps or math.inf))
 
-    def _batch_shape(self, tokens: int, net: ArchitectureConfig) -> tuple[int, int]:
+    def shrunk(self, tokens: int, net: ArchitectureConfig) -> Self:
         """Half the windows, and then half their length, until there are `min_steps`."""
         batch, length = self.batch, self.length or net.context
+        given = batch * length
         while self._token_budget(tokens) < self.min_steps * batch * length:
             if batch % (2 * self.processes * self.machines) == 0:
                 batch //= 2
-            elif length >= 2 * SHORTEST_WINDOW and net.suits_any_length():
+            elif length >= 2 * MIN_WINDOW and net.suits_any_length():
                 length //= 2
             else:
                 break
-        return batch, length
+        decay = self.optimizer.weight_decay * (batch * length / given)  # the same per token
+        return self._with_decay(decay).model_copy(update={"batch": batch, "length": length})
 
-    def _weight_decay(self, tokens: int, batch_share: float) -> float:
+    def tapered(self, tokens: int) -> Self:
         """A short text is soon memorised, unless the weights forget faster."""
         given = self.optimizer.weight_decay
-        tapered = given * max(1e6 / tokens, 1) ** self.decay_taper
-        # A batch that has shrunk keeps its decay per token.
-        return min(tapered * batch_share, max(given, MOST_TAPERED_DECAY))
+        decay = given * max(1e6 / tokens, 1) ** self.decay_taper
+        return self._with_decay(min(decay, max(given, MAX_TAPERED_DECAY)))
 
-    def sized_for(self, tokens: int, net: ArchitectureConfig) -> Self:
-        batch, length = self._batch_shape(tokens, net)
-        share = batch * length / (self.batch * (self.length or net.context))
-        decay = {"weight_decay": self._weight_decay(tokens, share)}
-        optimizer = self.optimizer.model_copy(update=decay)
-        return self.model_copy(update={"batch": batch, "length": length, "optimizer": optimizer})
+    def _with_decay(self, decay: float) -> Self:
+        optimizer = self.optimizer.model_copy(update={"weight_decay": decay})
+        return self.model_copy(update={"optimizer": optimizer})
 
 
 class NetworkConfig(Config):
@@ -130,8 +123,8 @@ class NetworkConfig(Config):
             raise ValueError("train.length below net.context would leave positions untrained")
         if self.net.counts and self.train.curriculum:
             raise ValueError("net.counts needs the text as it is, and train.curriculum rewrites it")
-        if self.train.batch * length > MOST_BATCH_TOKENS:
+        if self.train.batch * length > MAX_BATCH_TOKENS:
             raise ValueError(
-                f"train.batch windows are past the limit of {MOST_BATCH_TOKENS:,} tokens"
+                f"train.batch windows are past the limit of {MAX_BATCH_TOKENS:,} tokens"
             )
         return self

@@ -38,28 +38,19 @@ class Spelling(nn.Module):
         return table + self.scale * F.embedding_bag(self.traits, self.vectors, mode="sum")
 
 
-def _tables(net: Network) -> list[nn.Embedding | nn.Linear]:
-    return [table for table in (net.tokens, net.head.output) if table is not None]
-
-
 def share_spelling(net: Network, pieces: list[bytes], scale: float) -> None:
-    for table in _tables(net):
+    for table in filter(None, [net.tokens, net.head.output]):
         spelling = Spelling(pieces, table.weight.shape[1], scale).to(table.weight.device)
         parametrize.register_parametrization(table, "weight", spelling)
 
 
-def fold_spelling(net: Network) -> None:
-    for table in filter(parametrize.is_parametrized, _tables(net)):
-        parametrize.remove_parametrizations(table, "weight")
-
-
-def folded_weights(net: Network) -> list[Tensor]:
-    """A copy of what the state dict would hold after `fold_spelling`."""
-    weights = []
+def plain_weights(net: Network) -> dict[str, Tensor]:
+    """The state dict, with the sums in place of any shared spelling."""
+    weights = {}
     for name, tensor in net.state_dict().items():
         table, _, part = name.partition(".parametrizations.weight.")
         if not part:
-            weights.append(tensor.clone())
+            weights[name] = tensor
         elif part == "original":
-            weights.append(attrgetter(f"{table}.weight")(net).detach())
+            weights[f"{table}.weight"] = attrgetter(f"{table}.weight")(net).detach()
     return weights

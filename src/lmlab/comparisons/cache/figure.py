@@ -1,10 +1,10 @@
 """Loss against the size of each side's cache."""
 
-from lmlab.core.files import Json
-from lmlab.plotting import BPC, Canvas
+from lmlab.report.plotting import BPC, Canvas
+from lmlab.scoring.metrics import ModelResults
 
 
-def draw(canvas: Canvas, name: str, models: dict[str, Json], found: None) -> None:
+def draw(canvas: Canvas, name: str, models: dict[str, ModelResults], found: None) -> None:
     with canvas.figure(f"cache-{name}") as (axes,):
         for side, style in canvas.models(models).items():
             point = models[side]["cache_bytes"] / 1024, models[side]["bpc"]

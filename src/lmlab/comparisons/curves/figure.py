@@ -1,10 +1,10 @@
 """Loss during training, for the first seed of each side."""
 
-from lmlab.core.files import Json
-from lmlab.plotting import BPC, Canvas
+from lmlab.report.plotting import BPC, Canvas
+from lmlab.scoring.metrics import ModelResults
 
 
-def draw(canvas: Canvas, name: str, models: dict[str, Json], found: None) -> None:
+def draw(canvas: Canvas, name: str, models: dict[str, ModelResults], found: None) -> None:
     if not any("training" in model for model in models.values()):
         return
     with canvas.figure(f"curves-{name}") as (axes,):

@@ -3,11 +3,13 @@
 import numpy as np
 
 from lmlab.comparisons.load.measure import Load
-from lmlab.core.files import Json
-from lmlab.plotting import GREY, Canvas, look
+from lmlab.report.plotting import GREY, Canvas, look
+from lmlab.scoring.metrics import ModelResults
 
 
-def draw(canvas: Canvas, name: str, models: dict[str, Json], found: dict[str, Load]) -> None:
+def draw(
+    canvas: Canvas, name: str, models: dict[str, ModelResults], found: dict[str, Load]
+) -> None:
     if not found:
         return
     highest = max(np.max(load["last_layer"]) for load in found.values())

@@ -4,9 +4,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from lmlab.core.files import Json, read_json
+from lmlab.core.files import read_json
 from lmlab.core.folders import TRAINING
 from lmlab.core.params import lookup
+from lmlab.scoring.metrics import ModelResults
 
 
 class Load(TypedDict):
@@ -16,7 +17,7 @@ class Load(TypedDict):
     dropped: float  # the share of assignments past capacity
 
 
-def _load(name: str, model: Json, experts: int) -> Load:
+def _load(name: str, model: ModelResults, experts: int) -> Load:
     steps = [point["step"] for point in model["training"]["curve"]]
     history = np.reshape(read_json(TRAINING / name / "experts.json"), (len(steps), -1, 1 + experts))
     dropped, load = history[..., 0], history[..., 1:]  # (legs, layers), (legs, layers, experts)
@@ -28,6 +29,6 @@ def _load(name: str, model: Json, experts: int) -> Load:
     }
 
 
-def measure(models: dict[str, Json]) -> dict[str, Load]:
+def measure(models: dict[str, ModelResults]) -> dict[str, Load]:
     experts = {name: lookup(model, "params.net.moe.experts") for name, model in models.items()}
     return {name: _load(name, models[name], count) for name, count in experts.items() if count}

@@ -1,14 +1,16 @@
 """Perplexity per token beside bits per character."""
 
-from lmlab.core.files import Json
-from lmlab.plotting import BPC, Canvas, look
+from lmlab.report.plotting import BPC, Canvas, look
+from lmlab.scoring.metrics import ModelResults
 
 
-def draw(canvas: Canvas, name: str, models: dict[str, Json], found: None) -> None:
-    metrics = {"perplexity": "perplexity per token", "bpc": BPC}
+def draw(canvas: Canvas, name: str, models: dict[str, ModelResults], found: None) -> None:
+    metrics = {
+        "perplexity per token": [model["perplexity"] for model in models.values()],
+        BPC: [model["bpc"] for model in models.values()],
+    }
     with canvas.figure(f"perplexity-{name}", 2, 2.4) as panels:
-        for axes, (key, label) in zip(panels, metrics.items(), strict=True):
-            values = [model[key] for model in models.values()]
+        for axes, (label, values) in zip(panels, metrics.items(), strict=True):
             bars = axes.barh(list(models), values, color=look(0)["color"])
             axes.bar_label(bars, fmt="%.2f", padding=3)
             axes.set_xlabel(label)

@@ -3,16 +3,16 @@
 import numpy as np
 
 from lmlab.comparisons.scaling.measure import MATCH_RUNS, Result
-from lmlab.core.files import Json
-from lmlab.plotting import BPC, GREY, Canvas, log_axis, look
+from lmlab.report.plotting import BPC, GREY, Canvas, log_axis, look
+from lmlab.scoring.metrics import ModelResults
 
 
-def draw(canvas: Canvas, name: str, models: dict[str, Json], found: Result) -> None:
+def draw(canvas: Canvas, name: str, models: dict[str, ModelResults], found: Result) -> None:
     if "skipped" in found:
         return
     runs = list(models.values())
-    flops = np.array([6e-12 * r["size"]["parameters"] * r["size"]["tokens"] for r in runs])
     sizes = np.array([run["size"]["parameters"] for run in runs])
+    flops = 6e-12 * sizes * np.array([run["size"]["tokens"] for run in runs])
     loss = np.array([run["bpc"] for run in runs])
     compute = "6 × parameters × tokens (TFLOP)"
     with canvas.figure(f"scaling-{name}", 2) as (left, right):

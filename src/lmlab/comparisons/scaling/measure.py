@@ -7,15 +7,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from lmlab.analysis.scaling import Law
-from lmlab.comparisons.sides import token_tables
-from lmlab.core.files import Json
+from lmlab.comparisons.scaling.law import Law
+from lmlab.comparisons.sides import top_predictions
 from lmlab.core.protocol import Floats
+from lmlab.scoring.metrics import ModelResults
 
 RESAMPLES = 200
 EXPONENTS = 0.01, 2.0  # the range that is searched
 MATCH_RUNS = (1, 4, 8)  # tokens in a row
-FEWEST_STEPS, MOST_PASSES = 20, 1.05
+MIN_STEPS, MAX_PASSES = 20, 1.05
 
 
 class Estimate(TypedDict):
@@ -41,7 +41,8 @@ def fit_law(n: Floats, d: Floats, loss: Floats) -> Law:
     n_unit, d_unit = n.min(), d.min()
     low, high = EXPONENTS
     bounds = Law(0, 0, low, 0, low), Law(np.inf, np.inf, high, np.inf, high)
-    start = Law(loss.min() / 2, loss.max() / 4, 0.5, loss.max() / 4, 0.5)
+    lowest, highest = float(loss.min()), float(loss.max())
+    start = Law(lowest / 2, highest / 4, 0.5, highest / 4, 0.5)
 
     def errors(terms: Floats) -> Floats:
         return Law(*terms).loss(n / n_unit, d / d_unit) - loss
@@ -80,18 +81,17 @@ def exact_match(correct: NDArray[np.bool_], run: int) -> float:
     return float(sliding_window_view(correct, run).all(1).mean())
 
 
-def _exact_matches(name: str, model: Json) -> dict[str, float]:
-    table = next(token_tables(name, model))
-    correct = np.asarray(table["top"]) == np.asarray(table["token"])
+def _exact_matches(name: str, model: ModelResults) -> dict[str, float]:
+    _, correct = top_predictions(name, model)
     return {str(run): exact_match(correct, run) for run in MATCH_RUNS}
 
 
-def _obstacle(runs: list[Json]) -> str | None:
+def _obstacle(runs: list[ModelResults]) -> str | None:
     if not all("training" in run for run in runs):
         return "every side must be a network"
-    if (steps := min(run["training"]["steps"] for run in runs)) < FEWEST_STEPS:
+    if (steps := min(run["training"]["steps"] for run in runs)) < MIN_STEPS:
         return f"the text is so short that a run has only {steps} steps"
-    if (passes := max(run["training"]["passes"] for run in runs)) > MOST_PASSES:
+    if (passes := max(run["training"]["passes"] for run in runs)) > MAX_PASSES:
         return f"the law is about unseen text, and a run made {passes:.1f} epochs"
     distinct = ({run["size"][key] for run in runs[:-1]} for key in ("parameters", "tokens"))
     if len(runs) < 8 or min(map(len, distinct)) < 3:
@@ -99,13 +99,12 @@ def _obstacle(runs: list[Json]) -> str | None:
     return None
 
 
-def measure(models: dict[str, Json]) -> Result | Skipped:
+def measure(models: dict[str, ModelResults]) -> Result | Skipped:
     runs = list(models.values())
     if obstacle := _obstacle(runs):
         return {"skipped": obstacle}
-    n, d, loss = np.array(
-        [(r["size"]["parameters"], r["size"]["tokens"], r["bpc"]) for r in runs]
-    ).T
+    points = [(run["size"]["parameters"], run["size"]["tokens"], run["bpc"]) for run in runs]
+    n, d, loss = np.array(points).T
     fit = describe_fit(n, d, loss)
     law = Law(*(fit[name]["value"] for name in Law._fields))
     flops = 6 * n * d

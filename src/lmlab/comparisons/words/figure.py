@@ -3,11 +3,11 @@
 import numpy as np
 
 from lmlab.comparisons.words.measure import Result
-from lmlab.core.files import Json
-from lmlab.plotting import BPC, Canvas, look
+from lmlab.report.plotting import BPC, Canvas, look
+from lmlab.scoring.metrics import ModelResults
 
 
-def draw(canvas: Canvas, name: str, models: dict[str, Json], found: Result) -> None:
+def draw(canvas: Canvas, name: str, models: dict[str, ModelResults], found: Result) -> None:
     differences = found["differences"]
     with canvas.figure(f"words-{name}") as (axes,):
         places = np.arange(len(differences))

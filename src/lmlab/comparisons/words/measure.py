@@ -4,11 +4,12 @@ from typing import TypedDict
 
 import numpy as np
 
-from lmlab.analysis.words import KINDS, character_kinds, known_words
 from lmlab.comparisons.sides import bits_by_character, judged_on, token_tables
-from lmlab.core.files import Json, stored_blocks
+from lmlab.comparisons.words.kinds import KINDS, character_kinds, known_words
+from lmlab.core.files import stored_blocks
 from lmlab.core.folders import TRAIN, scored_texts
 from lmlab.core.protocol import Floats
+from lmlab.scoring.metrics import ModelResults
 
 
 class Result(TypedDict):
@@ -16,7 +17,7 @@ class Result(TypedDict):
     differences: dict[str, dict[str, float]]  # by side, then by kind
 
 
-def measure(models: dict[str, Json]) -> Result:
+def measure(models: dict[str, ModelResults]) -> Result:
     first, *others = models
     judged = judged_on(models[first])
     text = "".join(stored_blocks(scored_texts()[judged]))

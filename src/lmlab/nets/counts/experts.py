@@ -6,7 +6,7 @@ them, and predicts what followed there, each place with equal weight. Which plac
 - `first`: those whose follower had never followed these k tokens before;
 - `wider`: those whose follower had, but never after the same k + 1 tokens;
 - `again`: the rest;
-- or, given a `window`, all that lie so few tokens back.
+- `recent`: all that lie at most `lookback` tokens back. The params call these `windows`.
 
 The first three add up to the plain counts. Taking weight off `first` is absolute discounting, and
 `first` with `wider` gives Kneser-Ney's continuation counts, so the gate can learn either.
@@ -30,8 +30,8 @@ Order = Annotated[int, Field(ge=1, le=16)]
 
 class Expert(NamedTuple):
     order: int
-    kind: Literal["first", "wider", "again", "window"]
-    window: int = 0
+    kind: Literal["first", "wider", "again", "recent"]
+    lookback: int = 0
 
     def keeps(self, match_lengths: Tokens) -> NDArray[np.bool_]:
         """Of places, given their followers' match lengths."""
@@ -47,9 +47,9 @@ class Expert(NamedTuple):
 class CountsConfig(Config):
     order: Order = 5  # the most tokens of context that are looked up
     windows: list[Context] = Field(default=[512, 8192], max_length=8)
-    window_order: Order = 3  # the same, within a window
+    window_order: Order = 3  # the same, for the recent experts
     unigram_windows: list[Context] = Field(default=[], max_length=8)  # for experts of order 0
-    recency: list[Context] = Field(default=[], max_length=8)  # windows that raise logits
+    recency: list[Context] = Field(default=[], max_length=8)  # lookbacks that raise logits
     max_tokens: int = Field(default=4_000_000, ge=1000, le=1 << 26)  # the last, of a longer text
 
     @property
@@ -68,5 +68,5 @@ class CountsConfig(Config):
         for order in range(1, self.order + 1):
             experts += [Expert(order, "first"), Expert(order, "wider"), Expert(order, "again")]
             if order <= self.window_order:
-                experts += [Expert(order, "window", window) for window in self.windows]
-        return experts + [Expert(0, "window", window) for window in self.unigram_windows]
+                experts += [Expert(order, "recent", n) for n in self.windows]
+        return experts + [Expert(0, "recent", n) for n in self.unigram_windows]

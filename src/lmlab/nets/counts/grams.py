@@ -32,11 +32,11 @@ class Grams:
     def repeats(self) -> NDArray[np.bool_]:
         return self.start < np.arange(len(self.start))
 
-    def earlier(self, kept: NDArray[np.bool_], window: int) -> tuple[Tokens, Tokens]:
+    def earlier(self, kept: NDArray[np.bool_], lookback: int) -> tuple[Tokens, Tokens]:
         """For each place, the span of `places[kept]` that holds its k-gram's earlier places."""
-        if window:
+        if lookback:
             key = (self.group.astype(np.int64) << 32) + self.places
-            return key.searchsorted(key - window), np.arange(len(key))
+            return key.searchsorted(key - lookback), np.arange(len(key))
         before = kept.cumsum(dtype=np.int32) - kept
         return before[self.start], before
 
@@ -62,7 +62,7 @@ class SortedText:
     match_lengths: Tokens  # by place
 
     @classmethod
-    def of(cls, tokens: Tokens, vocab_size: int, longest: int) -> "SortedText":
+    def of(cls, tokens: Tokens, vocab_size: int, longest: int) -> SortedText:
         text = padded(tokens, vocab_size, longest)
         places = longest + np.arange(len(tokens))
         grams = list(sorted_grams(text, places, np.zeros(len(places), np.int32), longest))

@@ -4,15 +4,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lmlab.core.files import BLOCK
+from lmlab.core.passages import in_shared_passage
 from lmlab.core.protocol import Tokens
 from lmlab.nets.cache import ForwardState
 from lmlab.nets.counts.experts import CountsConfig
-from lmlab.nets.counts.reading import Reading
-from lmlab.nets.counts.recency import recency_boost
-from lmlab.nets.counts.rehearsal import Rehearsed, rehearse
-from lmlab.nets.counts.repeats import without_repeats
+from lmlab.nets.counts.recency import recent_counts
+from lmlab.nets.counts.scoring import ScoringCounts
 from lmlab.nets.counts.tables import Tables
+from lmlab.nets.counts.training import TrainingCounts, training_counts
 from lmlab.nets.layers import Linear, gate_shares
+
+PASSAGE = 32  # tokens in a row; fewer may well be shared by chance
+type Counted = ScoringCounts | TrainingCounts
 
 
 class Counts(nn.Module):
@@ -29,7 +33,7 @@ class Counts(nn.Module):
             self.recency = Linear(hidden, len(config.recency) + config.order)
             nn.init.zeros_(self.recency.weight)
             nn.init.zeros_(self.recency.bias)
-        self.set_extra_state(torch.zeros(1, dtype=torch.int32, device="cpu"))
+        self.set_extra_state(torch.zeros(0, dtype=torch.int32, device="cpu"))
 
     # The counted text is stored with the weights, and the tables are made from it when needed.
     def get_extra_state(self) -> Tensor:
@@ -39,54 +43,64 @@ class Counts(nn.Module):
         self.text = state
         self.tables: Tables | None = None
 
-    def forget(self, tokens: Tokens) -> None:
-        """Drop what it has counted of this text. Training on it would teach only to look it up."""
-        self.set_extra_state(torch.from_numpy(without_repeats(self.text.numpy(), tokens)))
+    def learn(self, tokens: Tokens, source: Tokens) -> None:
+        """Count these tokens last. They are all or part of the text `source`.
 
-    def add(self, tokens: Tokens) -> None:
-        """Count these tokens last, and only once."""
-        most = self.config.max_tokens
-        text = [without_repeats(self.text.numpy(), tokens[-most:]), tokens[-most:]]
-        self.set_extra_state(torch.from_numpy(np.concatenate(text, dtype=np.int32)[-most:]))
+        What it has counted of that text before is dropped, or training would learn to look it up.
+        """
+        known, length = self.text.numpy(), min(PASSAGE, len(source))
+        blocks = np.array_split(source, 1 + len(source) // BLOCK)
+        others = known[~in_shared_passage(known, blocks, length)]
+        text = np.concatenate([others, tokens[-self.config.max_tokens :]], dtype=np.int32)
+        self.set_extra_state(torch.from_numpy(text[-self.config.max_tokens :]))
 
-    def learn(self, tokens: Tokens) -> Rehearsed:
-        """Count these tokens, after any others that it has, and give their rehearsal."""
-        known = self.text.numpy()
-        again = len(known) == 1 or np.array_equal(known[-len(tokens) :], tokens)
-        earlier = known[: -len(tokens)] if again else known  # no text may count itself
-        text = np.concatenate([earlier, tokens], dtype=np.int32)[-self.config.max_tokens :]
-        self.set_extra_state(torch.from_numpy(text))
-        return rehearse(text, self.vocab_size, self.config).last(len(tokens), self.by_order.device)
+    def prepare_training(self, count: int) -> None:
+        """On the last `count` tokens that it has learned."""
+        text, first, device = self.text.numpy(), len(self.text) - count, self.by_order.device
+        self.trained = training_counts(text, self.vocab_size, self.config, first, device)
 
-    def read(self, history: Tensor, new: int, state: ForwardState, context: int) -> Reading:
+    def look_up(
+        self, history: Tensor, new: int, starts: Tensor | None, state: ForwardState, context: int
+    ) -> Counted:
+        """For windows that start at these places of the training text, or else for a new text."""
+        if starts is not None:
+            return self.trained.at(starts, new)
         self.tables = self.tables or Tables(self.text.numpy(), self.vocab_size, self.config)
         blank = torch.zeros(len(history), new, dtype=torch.uint8)
         match_lengths = state.with_past(self, blank, context)
-        return Reading(self.tables, history.cpu().numpy(), match_lengths.numpy(), new)
+        return ScoringCounts(self.tables, history.cpu().numpy(), match_lengths.numpy(), new)
 
-    def describe(self, counted: Reading | Rehearsed) -> Tensor:
+    def describe(self, counted: Counted) -> Tensor:
         """An input embedding: how much each expert has seen, and what followed last time."""
         totals, latest = (t.to(self.by_order.device) for t in (counted.totals, counted.latest))
         return self.hint(totals.log1p() / 2) + (self.latest(latest) * self.by_order).sum(-2)
 
-    def boost(self, hidden: Tensor, counted: Reading | Rehearsed) -> Tensor:
-        """What each token's logit gains for being in a window, or the latest follower."""
-        windows, nothing = self.config.recency, self.vocab_size
+    def boost(self, hidden: Tensor, counted: Counted) -> Tensor:
+        """What each token's logit gains for being recent, or the latest follower.
+
+        Unlike an expert, this multiplies the network's own odds, so it favours a name that has
+        just occurred only where a name fits.
+        """
+        lookbacks, nothing = self.config.recency, self.vocab_size
         weights = self.recency(hidden).float()
         seen = counted.seen.to(hidden.device)
-        boost = recency_boost(weights[..., : len(windows)], seen, windows, self.vocab_size)
+        boost = recent_counts(weights[..., : len(lookbacks)], seen, lookbacks, nothing, torch.log1p)
         latest = counted.latest[:, -hidden.shape[1] :].to(hidden.device, torch.long)
-        gains = weights[..., len(windows) :] * (latest != nothing)
+        gains = weights[..., len(lookbacks) :] * (latest != nothing)
         return boost.scatter_add(2, latest.clamp(max=nothing - 1), gains.to(boost))
 
     def mix(
-        self, log_p: Tensor, hidden: Tensor, counted: Reading | Rehearsed, targets: Tensor | None
+        self,
+        log_p: Tensor,
+        hidden: Tensor,
+        counted: Counted,
+        targets: Tensor | None,
     ) -> Tensor:
         """Add the experts to `log_p`, which covers the vocabulary or else just `targets`."""
         totals = counted.totals[:, -hidden.shape[1] :].to(hidden.device)
         own, shares = gate_shares(self.gate(hidden).float(), totals > 0)
         weights = shares / totals.clamp(min=1)
-        if isinstance(counted, Rehearsed):
+        if isinstance(counted, TrainingCounts):
             p = (weights * counted.hits).sum(-1, keepdim=True)
         else:
             p = torch.from_numpy(counted.weighted_counts(weights.detach().cpu().numpy())).to(log_p)

@@ -15,8 +15,8 @@ class Tables:
     def __init__(self, tokens: Tokens, vocab_size: int, config: CountsConfig) -> None:
         self.config, self.vocab_size = config, vocab_size
         self.experts = [expert for expert in config.experts if expert.order]
-        window = max(config.reach, *(expert.window for expert in config.experts))
-        self.tail = tokens[-(window + config.longest) :]
+        self.reach = max(config.reach, *(expert.lookback for expert in config.experts))
+        self.tail = tokens[-(self.reach + config.longest) :]
         self.keys: list[Tokens] = []  # by length: the grams, sorted
         self.latest: list[Tokens] = []  # by length: each gram's last follower
         blocks = []  # by expert: (grams, vocabulary) counts
@@ -31,11 +31,11 @@ class Tables:
             if length > config.order:
                 continue
             followers, lengths = whole.text[grams.places + 1], whole.match_lengths[grams.places + 1]
-            last_followers = followers[np.append(starts[1:], 0) - 1]
+            last_followers = followers[np.roll(starts, -1) - 1]
             self.latest.append(np.concatenate([last_followers, [vocab_size]], dtype=np.int64))
             for expert in (each for each in self.experts if each.order == length):
-                # What lies in a window is read from the tail, and the last place has no follower.
-                kept = expert.keeps(lengths) & (followers < vocab_size) & (not expert.window)
+                # What is recent is read from the tail, and the last place has no follower.
+                kept = expert.keeps(lengths) & (followers < vocab_size) & (not expert.lookback)
                 entries = np.ones(kept.sum(), np.float32), (grams.group[kept], followers[kept])
                 blocks.append(scipy.sparse.csr_array(entries, shape=(len(keys) + 1, vocab_size)))
         self.counts = scipy.sparse.vstack(blocks, "csr")

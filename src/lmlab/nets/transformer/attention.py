@@ -52,7 +52,7 @@ class Attention(nn.Module):
         super().__init__()
         self.config, self.rotary, self.context = config, rotary, context
         self.head_size = width // config.heads
-        self.window: int | None = None
+        self.span: int | None = None
         self.keep = context  # positions to cache
         if sliding:
             self.slide(config.window)
@@ -61,15 +61,15 @@ class Attention(nn.Module):
         self.input = Linear(width, width + config.cached_per_position(width), bias)
         self.output = Linear(width, width, bias)
 
-    def slide(self, window: int) -> None:
+    def slide(self, span: int) -> None:
         """From now on, see no more than this many positions."""
-        self.window = min(window, self.window or window)
-        self.keep = min(self.window - 1, self.context)
+        self.span = min(span, self.span or span)
+        self.keep = min(self.span - 1, self.context)
 
     def forward(self, x: Tensor, state: ForwardState) -> Tensor:
         q, k, v = self.project(x, state)  # each (rows, heads, positions, head size)
         dropout = self.config.dropout if self.training else 0.0
-        y = attend(q, k, v, self.window, state.age, self.slopes, dropout)
+        y = attend(q, k, v, self.span, state.age, self.slopes, dropout)
         return self.output(y.transpose(1, 2).flatten(2))
 
     def project(self, x: Tensor, state: ForwardState) -> tuple[Tensor, Tensor, Tensor]:

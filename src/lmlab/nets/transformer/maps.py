@@ -19,7 +19,7 @@ def attention_maps(net: Network, tokens: Tensor, last: int | None = None) -> lis
         # Attention averages values. If each is one-hot for its position, that is the weights.
         one_hot = torch.eye(k.shape[2], device=k.device).expand(*k.shape[:2], -1, -1)
         maps.append(
-            attend(q[:, :, -(last or 0) :], k, one_hot, layer.window, state.age, layer.slopes)
+            attend(q[:, :, -(last or 0) :], k, one_hot, layer.span, state.age, layer.slopes)
         )
 
     layers = [module for module in net.modules() if isinstance(module, Attention)]

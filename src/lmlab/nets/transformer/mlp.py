@@ -14,9 +14,7 @@ from lmlab.nets.layers import Linear
 
 class MlpConfig(Config):
     activation: Literal["gelu", "gelu-tanh", "swiglu", "relu2"] = "gelu"
-    ratio: float = Field(
-        default=4.0, gt=0, le=1024
-    )  # hidden units that a token uses, per unit of width
+    ratio: float = Field(default=4.0, gt=0, le=1024)  # hidden units in use, per unit of width
     dropout: Share = 0.0  # of the hidden units
 
     @property

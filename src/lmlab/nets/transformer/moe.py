@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from lmlab.core.params import Config
 from lmlab.nets.cache import ForwardState, Routing
 from lmlab.nets.kernels import as_multiplied, padded_groups
-from lmlab.nets.limits import MOST_EXPERTS
+from lmlab.nets.limits import MAX_EXPERTS
 from lmlab.nets.transformer.mlp import Mlp, MlpConfig
 
 
 class MoeConfig(Config):
-    experts: int = Field(default=8, ge=1, le=MOST_EXPERTS)
+    experts: int = Field(default=8, ge=1, le=MAX_EXPERTS)
     top_k: PositiveInt = 2
-    shared: int = Field(default=0, ge=0, le=MOST_EXPERTS)  # further experts that every token uses
+    shared: int = Field(default=0, ge=0, le=MAX_EXPERTS)  # further experts that every token uses
     renormalise: bool = True
     balance_loss: NonNegativeFloat = 0.01
     z_loss: NonNegativeFloat = 0.001

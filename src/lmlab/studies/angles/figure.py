@@ -1,15 +1,9 @@
 """The turns of each pair under each method."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from lmlab.plotting import GREY, Canvas, log_axis, look
-
-if TYPE_CHECKING:
-    from lmlab.studies.angles.measure import Result
+from lmlab.report.plotting import GREY, Canvas, log_axis, look
+lazy from lmlab.studies.angles.measure import Result
 
 ANGLES = {"none": "unchanged", "linear": "interpolation", "ntk": "NTK-aware", "yarn": "YaRN"}
 

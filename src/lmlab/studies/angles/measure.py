@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lmlab.core.params import Config
 from lmlab.core.study import StudyEntry
-from lmlab.rope_scaling import Extension
+from lmlab.nets.rope_scaling import Extension
 
 SUBJECTS = None
 

@@ -1,13 +1,7 @@
 """Observed frequency against predicted probability."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from lmlab.plotting import GREY, Canvas
-
-if TYPE_CHECKING:
-    from lmlab.studies.calibration.measure import Result
+from lmlab.report.plotting import GREY, Canvas
+lazy from lmlab.studies.calibration.measure import Result
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:

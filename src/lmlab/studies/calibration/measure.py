@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from lmlab.core.params import Config
 from lmlab.core.protocol import Floats, Tokens
 from lmlab.core.study import StudyEntry
-from lmlab.scoring.accuracy import TopPrediction, top_prediction
+from lmlab.scoring.metrics import TopPrediction, top_prediction
 from lmlab.scoring.tables import Columns, join, write_table
 from lmlab.scoring.windows import disjoint, with_targets
 from lmlab.studies.subject import open_model, require, tokens_of

@@ -1,15 +1,9 @@
 """The final error of each seed."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from lmlab.plotting import Canvas, log_axis, look
-
-if TYPE_CHECKING:
-    from lmlab.studies.collapse.measure import Result
+from lmlab.report.plotting import Canvas, log_axis, look
+lazy from lmlab.studies.collapse.measure import Result
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:

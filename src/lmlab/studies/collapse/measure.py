@@ -13,9 +13,7 @@ from torch import Tensor
 
 from lmlab.core.params import Config
 from lmlab.core.study import StudyEntry
-from lmlab.nets.device import prepare
 from lmlab.nets.transformer.moe import balance
-from lmlab.training.optimizers import AdamW
 
 SUBJECTS = None
 POINTS, SIZE, EXPERTS, BATCH, RATE = 8192, 16, 8, 256, 3e-3
@@ -66,18 +64,16 @@ def _losses(x: Tensor, y: Tensor, router: Tensor, experts: Tensor) -> tuple[Tens
 
 
 def measure(entry: StudyEntry, settings: Settings) -> Result:
-    prepare(entry.runtime)
     problems = [_problem(seed) for seed in range(settings.seeds)] * len(settings.weights)
     x, y, router, experts = map(torch.stack, zip(*problems, strict=True))
     weight = torch.tensor(settings.weights).repeat_interleave(settings.seeds)
-    optimizer = AdamW([router.requires_grad_(), experts.requires_grad_()], RATE, 0, [0.9, 0.999])
+    optimizer = torch.optim.Adam([router.requires_grad_(), experts.requires_grad_()], RATE)
     for _ in range(settings.steps):
         batch = torch.randint(POINTS, (BATCH,))
         error, imbalance, _ = _losses(x[:, batch], y[:, batch], router, experts)
-        router.grad, experts.grad = torch.autograd.grad(
-            (error + weight * imbalance).sum(), [router, experts]
-        )
-        optimizer.step(torch.ones(()), None)
+        (error + weight * imbalance).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
 
     with torch.no_grad():
         finals = [t.split(settings.seeds) for t in _losses(x, y, router, experts)]

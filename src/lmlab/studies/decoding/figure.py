@@ -1,13 +1,7 @@
 """The next token by temperature, and how each sampler writes."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from lmlab.plotting import Canvas, look
-
-if TYPE_CHECKING:
-    from lmlab.studies.decoding.measure import Result
+from lmlab.report.plotting import Canvas, look
+lazy from lmlab.studies.decoding.measure import Result
 
 
 def _printable(token: str) -> str:

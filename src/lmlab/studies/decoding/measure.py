@@ -6,14 +6,14 @@ from typing import TypedDict
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from lmlab.analysis.words import REPEAT, known_words, real_share, repetition
+from lmlab.comparisons.words.kinds import REPEAT, known_words, real_share, repetition
 from lmlab.core.files import read_json, stored_blocks
 from lmlab.core.folders import TRAIN, TRAINING
 from lmlab.core.params import Config
 from lmlab.core.protocol import LanguageModel, Tokens
-from lmlab.core.stored import Stored
+from lmlab.core.saved import SavedModel
 from lmlab.core.study import StudyEntry
-from lmlab.inference.loading import build
+from lmlab.models.loading import build
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import generate
 from lmlab.sampling.writing import as_text
@@ -79,7 +79,7 @@ def measure(entry: StudyEntry, settings: Settings) -> Result:
     }
 
     folders = sorted((TRAINING / entry.name).glob("step-*"), key=_step)
-    writers = {_step(folder): build(Stored.read(folder), entry.runtime) for folder in folders}
+    writers = {_step(folder): build(SavedModel.read(folder), entry.runtime) for folder in folders}
     writers[read_json(TRAINING / entry.name / "summary.json")["kept_step"]] = model
     # Temperature shows best where the model is least sure: take that place in the first prompt.
     read = prompts[:1, : model.context]

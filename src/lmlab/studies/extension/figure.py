@@ -1,16 +1,12 @@
 """Loss and retrieval against the length of the window, and the head that does the copying."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+from lmlab.report.plotting import BPC, COLOURS, GREY, Canvas, log_axis, look
+lazy from lmlab.studies.extension.head import AttentionMap
+lazy from lmlab.studies.extension.measure import CopyingHead, Measured, Result
 
-from lmlab.plotting import BPC, COLOURS, GREY, Canvas, log_axis, look
-
-if TYPE_CHECKING:
-    from lmlab.studies.extension.head import Look
-    from lmlab.studies.extension.measure import Head, Measured, Result
-
-    Curves = dict[str, dict[str, Measured]]  # by label, then by factor
+type Curves = dict[str, dict[str, Measured]]  # by label, then by factor
 
 MULTIPLE = "window, as a multiple of the trained one"
 
@@ -89,8 +85,8 @@ def _retrieval(canvas: Canvas, file: str, curves: Curves, when: str) -> None:
         loss.legend()
 
 
-def _head(canvas: Canvas, name: str, head: Head) -> None:
-    looks: dict[str, Look] = {"trained length": head["before"], **head["after"]}
+def _head(canvas: Canvas, name: str, head: CopyingHead) -> None:
+    looks: dict[str, AttentionMap] = {"trained length": head["before"], **head["after"]}
     with canvas.figure(f"head-{name}", len(looks), 2.8) as panels:
         for axes, (title, seen) in zip(panels, looks.items(), strict=True):
             axes.axvspan(0, seen["needle"], color=COLOURS[4], alpha=0.3, lw=0)

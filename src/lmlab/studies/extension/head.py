@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from lmlab.core.protocol import Floats
-from lmlab.inference.network import NetworkModel
+from lmlab.models.network import NetworkModel
 from lmlab.nets.transformer.maps import attention_maps
 from lmlab.scoring.needles import Pair
 
 FAINTEST = 0.03  # the least weight that is kept for the figure
 
 
-class Look(TypedDict):
+class AttentionMap(TypedDict):
     """From each token of a needle's recurrence to the window before it."""
 
     length: int
@@ -42,7 +42,7 @@ def copying_head(model: NetworkModel, farthest: list[Pair]) -> tuple[int, int]:
     return divmod(int(weights.argmax()), weights.shape[1])
 
 
-def look(model: NetworkModel, farthest: list[Pair], head: tuple[int, int]) -> Look:
+def attention_of(model: NetworkModel, farthest: list[Pair], head: tuple[int, int]) -> AttentionMap:
     weights = _weights(model, farthest[0])[head]
     queries, keys = np.nonzero(weights >= FAINTEST)
     return {

@@ -9,28 +9,30 @@ from typing import NotRequired, TypedDict
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from lmlab.analysis.intervals import Difference, Losses, block_means, compare
+from lmlab.comparisons.intervals import Difference, Losses, block_means, compare
 from lmlab.core.files import Json
 from lmlab.core.folders import TRAIN
-from lmlab.core.params import Config
-from lmlab.core.protocol import Floats, LanguageModel, Tokens
+from lmlab.core.params import Config, parse
+from lmlab.core.protocol import Tokens
 from lmlab.core.study import StudyEntry
-from lmlab.inference.network import NetworkModel, NoSuchPosition
-from lmlab.nets.device import training_dtype
-from lmlab.rope_scaling import Factor, Method
+from lmlab.models.network import NetworkModel
+from lmlab.nets.building import NoSuchPosition
+from lmlab.nets.network import AnyArchitecture
+from lmlab.nets.rope_scaling import Factor, Method
+from lmlab.scoring.context import bits_by_context
 from lmlab.scoring.needles import Needles, Pair, Savings, needle_bits, pairs, savings
 from lmlab.scoring.windows import window_bits
-from lmlab.studies.extension.head import Look, copying_head, look
-from lmlab.studies.subject import is_seeded, open_model, require, seeds_of, tokens_of
+from lmlab.studies.extension.head import AttentionMap, attention_of, copying_head
+from lmlab.studies.subject import is_seeded, open_model, read_model, require, seeds_of, tokens_of
 from lmlab.tokenizers.tokens import Dataset, characters_per_token
 from lmlab.training.batches import spread_windows
-from lmlab.training.loop import train
-from lmlab.training.settings import TrainConfig
+from lmlab.training.run import Run, train
+from lmlab.training.settings import NetworkConfig, TrainConfig
 
 SUBJECTS = "models"
 PER_CHARACTER = True  # so the tokens must spell the text
 GROUPS = 8  # of positions in a window
-FEWEST_TOKENS = 1000  # for an interval
+MIN_TOKENS = 1000  # for an interval
 
 
 class Settings(Config):
@@ -64,11 +66,11 @@ class Measured(TypedDict):
     needle: NotRequired[Savings]
 
 
-class Head(TypedDict):
+class CopyingHead(TypedDict):
     layer: int
     head: int
-    before: Look  # at the trained length
-    after: dict[str, Look]  # by method, at once
+    before: AttentionMap  # at the trained length
+    after: dict[str, AttentionMap]  # by method, at once
 
 
 class Result(TypedDict):
@@ -83,7 +85,7 @@ class Result(TypedDict):
     against: dict[str, Difference]
     against_tuned: dict[str, Difference]
     tune_steps: int
-    head: Head | None  # of the first seed
+    head: CopyingHead | None  # of the first seed
     refused: str | None
 
 
@@ -93,40 +95,21 @@ class Scored:
     losses: Losses
 
 
-def _by_position(model: LanguageModel, windows: Tokens, whole: Floats) -> dict[str, float]:
-    """The mean loss of the windows' last tokens, as more and more of what precedes them is read.
-
-    The targets stay the same, so the curve shows the model and not the text. `whole` has the
-    losses of the whole windows.
-    """
-    length = windows.shape[1] - 1
-    width = max(length // GROUPS, 1)
-    means = {}
-    for end in range(length % width + width, length + 1, width):
-        bits = window_bits(model, windows[:, -end - 1 :], last=width) if end < length else whole
-        means[f"{end - width + 1}-{end}"] = float(bits[:, -width:].mean(dtype=float))
-    return means
-
-
 class Experiment:
     """One model under each method and factor. All are scored on the same passages."""
 
     def __init__(self, entry: StudyEntry, settings: Settings) -> None:
         self.entry, self.settings = entry, settings
         base = open_model(entry)
-        self.tokenizer, self.valid, self.trained = (
-            base.tokenizer,
-            tokens_of(base),
-            base.context or 0,
-        )
-        self.data = (
-            Dataset(base.tokenizer, tokens_of(base, TRAIN), self.valid) if settings.tune else None
-        )
+        self.tokenizer, self.trained = base.tokenizer, base.context or 0
+        self.valid = tokens_of(base)
+        if settings.tune:
+            self.data = Dataset(base.tokenizer, tokens_of(base, TRAIN), self.valid)
         self.compared = settings.tune_factor if settings.tune else max(settings.factors)
         self.factors = sorted({*settings.factors, self.compared})
         longest = self.trained * math.lcm(*self.factors)
-        require(len(self.valid), max(longest, FEWEST_TOKENS) + 1)
-        self.passages = spread_windows(self.valid, longest, max(settings.max_tokens, FEWEST_TOKENS))
+        require(len(self.valid), max(longest, MIN_TOKENS) + 1)
+        self.passages = spread_windows(self.valid, longest, max(settings.max_tokens, MIN_TOKENS))
         self.tune_steps = 0
         self._score = cache(self._score_anew)
 
@@ -135,17 +118,15 @@ class Experiment:
         return self._score(method if factor > 1 else self.settings.baseline, factor, tuned)
 
     def _score_anew(self, method: str, factor: int, tuned: bool) -> Scored:
-        needles = self.settings.needles
+        needles, length = self.settings.needles, factor * self.trained
         haystacks = self._haystacks(factor, needles) if needles else []
-        windows = self._windows(factor * self.trained)
+        windows = self._windows(length)
         is_compared = factor == self.compared and len(self.settings.methods) > 1
         bits, found, curves = [], [], []
         for seed in seeds_of(self.entry):
-            model = self._extended(method, factor, seed)
-            if tuned:
-                self._fine_tune(model, seed)
+            model = self._model(method, factor, seed, tuned)
             bits.append(window_bits(model, windows))
-            curves.append(_by_position(model, windows, bits[-1]) if is_compared else {})
+            curves.append(self._by_position(model, length) if is_compared else {})
             found += [needle_bits(model, haystacks)] if haystacks else []
         per_token = characters_per_token(self.tokenizer)[self.passages[:, 1:]].mean()
         blocks = np.stack([block_means(each.ravel().astype(float)) for each in bits]) / per_token
@@ -155,18 +136,24 @@ class Experiment:
             measured["needle"] = savings(found)
         return Scored(measured, Losses(blocks, seeded=tuned or is_seeded(self.entry)))
 
-    def _extended(self, method: str, factor: int, seed: int = 0) -> NetworkModel:
-        extension = self.settings.methods[method].model_dump() | {"factor": factor}
-        model = open_model(self.entry, extension, seed)
-        assert isinstance(model, NetworkModel)
-        return model
+    def _by_position(self, model: NetworkModel, length: int) -> dict[str, float]:
+        """In equal spans of the window, on about as much text as each span has in the passages."""
+        width, targets = max(length // GROUPS, 1), self.passages.size // GROUPS
+        spans = [(end - width + 1, end) for end in range(length % width + width, length + 1, width)]
+        return bits_by_context(model, self.valid[: length + targets], spans, margin=length)
 
-    def _fine_tune(self, model: NetworkModel, seed: int) -> None:
-        tune = self.settings.tune
-        assert tune and self.data
-        config = tune.model_copy(update={"first_loss_margin": None, "seed": tune.seed + seed})
-        run = train(model.net, self.data, config, training_dtype(self.entry.runtime, model.device))
-        self.tune_steps = run.progress.step
+    def _model(self, method: str, factor: int, seed: int = 0, tuned: bool = False) -> NetworkModel:
+        extension = self.settings.methods[method].model_dump() | {"factor": factor}
+        saved = read_model(self.entry, extension, seed)
+        if tuned and (tune := self.settings.tune):
+            name = saved.config["params"]["tokenizer"]
+            net = parse(AnyArchitecture, saved.config["params"]["net"], "net")
+            # Unchecked, as its windows may be longer than the context of `net`.
+            config = NetworkConfig.model_construct(tokenizer=name, net=net, train=tune)
+            run = Run(config, self.data, self.entry.runtime, parent=saved)
+            result = train(run.with_train(first_loss_margin=None, seed=tune.seed + seed))
+            saved, self.tune_steps = result.model, result.log["steps"]
+        return NetworkModel(saved, self.tokenizer, self.entry.runtime)
 
     def _windows(self, length: int) -> Tokens:
         """(windows, length + 1), in the order of the text."""
@@ -176,22 +163,17 @@ class Experiment:
     def _haystacks(self, factor: int, needles: Needles) -> list[Pair]:
         return list(pairs(self.tokenizer, self.valid[1:], factor * self.trained, needles))
 
-    def head(self, methods: list[str], trials: int) -> Head | None:
+    def head(self, methods: list[str], trials: int) -> CopyingHead | None:
         """Found at the trained length, on needles at the far end of the window."""
-        short, long = (
-            self._haystacks(n, Needles(trials=trials))[:trials] for n in (1, self.compared)
-        )
-        base = self._extended(self.settings.baseline, 1)
+        short = self._haystacks(1, Needles(trials=trials))[:trials]
+        long = self._haystacks(self.compared, Needles(trials=trials))[:trials]
         if not all(1 < 2 * pair.sizes[0] - 1 < self.trained for pair in short + long):
             return None
+        base = self._model(self.settings.baseline, 1)
         head = copying_head(base, short)
-        after = {m: look(self._extended(m, self.compared), long, head) for m in methods}
-        return {
-            "layer": head[0],
-            "head": head[1],
-            "before": look(base, short, head),
-            "after": after,
-        }
+        before = attention_of(base, short, head)
+        after = {m: attention_of(self._model(m, self.compared), long, head) for m in methods}
+        return {"layer": head[0], "head": head[1], "before": before, "after": after}
 
 
 def _against(baseline: str, scores: dict[str, dict[str, Scored]], at: str) -> dict[str, Difference]:

@@ -1,15 +1,9 @@
 """Bits saved, by depth and length."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from lmlab.plotting import Canvas
-
-if TYPE_CHECKING:
-    from lmlab.studies.needle.measure import Result
+from lmlab.report.plotting import Canvas
+lazy from lmlab.studies.needle.measure import Result
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:

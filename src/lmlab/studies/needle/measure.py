@@ -8,7 +8,7 @@ from pydantic import Field
 from lmlab.core.files import Json
 from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.core.study import StudyEntry
-from lmlab.rope_scaling import Extension
+from lmlab.nets.rope_scaling import Extension
 from lmlab.scoring.needles import DEPTHS, NEEDLE, Needles, Savings, needle_bits, pairs, savings
 from lmlab.studies.subject import open_model, require, seeds_of, tokens_of
 from lmlab.tokenizers.tokens import characters_per_token
@@ -18,9 +18,7 @@ SUBJECTS = "models"
 
 class Settings(Needles):
     # Without `lengths`, each variant fills its own context.
-    lengths: Annotated[list[Annotated[int, Field(ge=3 * NEEDLE)]], Field(min_length=1)] | None = (
-        None
-    )
+    lengths: list[Annotated[int, Field(ge=3 * NEEDLE)]] | None = Field(None, min_length=1)
     extensions: dict[str, Extension | None] = Field(default={"plain": None}, min_length=1)
 
     def needs(self, net: Json) -> str | None:

@@ -1,13 +1,7 @@
 """Loss against order."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from lmlab.plotting import BPC, Canvas, look
-
-if TYPE_CHECKING:
-    from lmlab.studies.orders.measure import Result
+from lmlab.report.plotting import BPC, Canvas, look
+lazy from lmlab.studies.orders.measure import Result
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:

@@ -8,9 +8,9 @@ from lmlab.core.params import Config
 from lmlab.core.study import StudyEntry
 from lmlab.ngram.counts import Contexts, Levels, count
 from lmlab.ngram.model import NgramModel
-from lmlab.ngram.smoothing import MOST_COUNTED, Order, Smoothing, smooth
-from lmlab.scoring.tables import model_rows, total
-from lmlab.tokenizers.tokens import Dataset
+from lmlab.ngram.smoothing import MAX_COUNTED, Order, Smoothing, smooth
+from lmlab.scoring.tables import model_rows, total_bits
+from lmlab.tokenizers.tokens import Dataset, characters_per_token
 
 SUBJECTS = "tokenizers"
 PER_CHARACTER = True  # so the tokens must spell the text
@@ -30,14 +30,15 @@ class Result(TypedDict):
 def measure(entry: StudyEntry, settings: Settings) -> Result:
     data = Dataset.open(entry.name)
     tokenizer, valid = data.tokenizer, data.valid[: settings.max_tokens]
+    characters = int(characters_per_token(tokenizer)[valid[1:]].sum())
 
     def bpc(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> float:
         model = NgramModel(smooth(contexts, levels, smoothing)[0], tokenizer, data.primer)
-        return total(tokenizer, model_rows(model, valid, top=False)).bpc
+        return total_bits(model_rows(model, valid, top=False)) / characters
 
     plain, modified = {}, {}
     for order in range(1, settings.highest + 1):
-        counted = count(data.train[-MOST_COUNTED:], len(tokenizer.pieces), order)
+        counted = count(data.train[-MAX_COUNTED:], len(tokenizer.pieces), order)
         plain[str(order)] = bpc(*counted, "kneser-ney")
         modified[str(order)] = bpc(*counted, "modified-kneser-ney")
         del counted  # it may take gigabytes

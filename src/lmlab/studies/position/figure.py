@@ -1,13 +1,7 @@
 """Loss against the length of the context."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from lmlab.plotting import Canvas
-
-if TYPE_CHECKING:
-    from lmlab.studies.position.measure import Result
+from lmlab.report.plotting import Canvas
+lazy from lmlab.studies.position.measure import Result
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:

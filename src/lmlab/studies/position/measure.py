@@ -36,5 +36,5 @@ def measure(entry: StudyEntry, settings: Settings) -> Result:
     tokens = tokens_of(model)[: settings.max_tokens + 2 * margin]
     require(len(tokens), min(8 * margin, settings.max_tokens + 2 * margin))
     longest = min(margin, model.context or margin)
-    bits = bits_by_context(model, tokens, spans(longest), margin)
+    bits = bits_by_context(model, tokens[:-margin], spans(longest), margin)
     return {"targets": len(tokens) - 2 * margin, "bits": bits}

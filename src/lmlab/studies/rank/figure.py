@@ -1,13 +1,7 @@
 """The singular values of the log-probabilities."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from lmlab.plotting import GREY, Canvas, log_axis
-
-if TYPE_CHECKING:
-    from lmlab.studies.rank.measure import Result
+from lmlab.report.plotting import GREY, Canvas, log_axis
+lazy from lmlab.studies.rank.measure import Result
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from lmlab.core.params import Config
 from lmlab.core.study import StudyEntry
-from lmlab.inference.network import NetworkModel
+from lmlab.models.network import NetworkModel
 from lmlab.scoring.windows import disjoint
 from lmlab.studies.subject import open_model, require, tokens_of
 

@@ -1,15 +1,9 @@
 """The load of each expert."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from lmlab.plotting import GREY, Canvas
-
-if TYPE_CHECKING:
-    from lmlab.studies.routing.measure import Result
+from lmlab.report.plotting import GREY, Canvas
+lazy from lmlab.studies.routing.measure import Result
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:

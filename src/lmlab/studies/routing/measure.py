@@ -10,7 +10,7 @@ from lmlab.core.files import Json
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
 from lmlab.core.study import StudyEntry
-from lmlab.inference.network import NetworkModel
+from lmlab.models.network import NetworkModel
 from lmlab.nets.transformer.model import TransformerConfig
 from lmlab.scoring.tables import write_table
 from lmlab.studies.subject import open_model, require, tokens_of

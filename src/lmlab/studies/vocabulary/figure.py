@@ -1,13 +1,7 @@
 """Characters per token against the size of the vocabulary."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from lmlab.plotting import Canvas, log_axis, look
-
-if TYPE_CHECKING:
-    from lmlab.studies.vocabulary.measure import Result
+from lmlab.report.plotting import Canvas, log_axis, look
+lazy from lmlab.studies.vocabulary.measure import Result
 
 
 def draw(canvas: Canvas, entries: dict[str, Result]) -> None:

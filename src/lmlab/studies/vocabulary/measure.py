@@ -9,7 +9,7 @@ from lmlab.core.folders import TRAIN, VALID
 from lmlab.core.params import Config
 from lmlab.core.study import StudyEntry
 from lmlab.tokenizers.bpe import BpeTokenizer
-from lmlab.tokenizers.building import BpeConfig, VocabSize
+from lmlab.tokenizers.bpe_training import BpeConfig, VocabSize
 from lmlab.tokenizers.tokens import encode
 
 SUBJECTS = None

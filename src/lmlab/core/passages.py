@@ -1,0 +1,46 @@
+"""Finding the passages that texts share. A text here is an array of characters or of tokens."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmlab.core.arrays import find
+from lmlab.core.protocol import Tokens
+
+MIX = np.uint64(0x9E3779B97F4A7C15)  # multiplying by a large odd number mixes the bits
+AT_ONCE = 1 << 15  # passages, so that their hashes stay in the processor's cache
+
+
+def passage_hashes(text: Tokens, length: int, width: int = 1) -> Tokens:
+    """A 64-bit hash of the passage that starts at each place, built by doubling.
+
+    Each number of `text` may already stand for the `width` places from its own on.
+    """
+    hashes = text.astype(np.uint64)
+    while width < length:
+        step = min(width, length - width)
+        left = hashes[:-step] * MIX
+        hashes = (left ^ (left >> np.uint64(29))) + hashes[step:]
+        width += step
+    return hashes
+
+
+def in_shared_passage(text: Tokens, other: Iterable[Tokens], length: int) -> NDArray[np.bool_]:
+    """For each place, whether it lies in a passage that `other`, given in blocks, has too."""
+    if len(text) < length:
+        return np.zeros(len(text), bool)
+    wanted, place = np.unique(passage_hashes(text, length), return_inverse=True)
+    # Most passages are not wanted; a part of their hash says so more cheaply than a search.
+    maybe = np.zeros(1 << 24, bool)
+    maybe[wanted >> np.uint64(40)] = True
+    seen, held = np.zeros(len(wanted), bool), text[:0]
+    for block in other:
+        held = np.concatenate([held[1 - length :], block])
+        likely = [wanted[:0]]
+        for at in range(0, len(held), AT_ONCE):
+            hashes = passage_hashes(held[at : at + AT_ONCE + length - 1], length)
+            likely.append(hashes[maybe[(hashes >> np.uint64(40)).view(np.int64)]])
+        index, found = find(wanted, np.sort(np.concatenate(likely)))
+        seen[index[found]] = True
+    return np.convolve(seen[place], np.ones(length)) > 0

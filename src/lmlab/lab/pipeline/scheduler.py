@@ -1,0 +1,132 @@
+"""`dvc repro`, with independent stages side by side."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from graphlib import TopologicalSorter
+
+from lmlab.core.errors import LabError
+from lmlab.core.params import Params, Runtime, lookup
+from lmlab.core.threads import thread_limit
+from lmlab.lab.pipeline.engine import Pipeline, locked
+from lmlab.lab.pipeline.jobs import RunningStage
+
+MAX_JOBS = 8  # by default; each may take a gigabyte
+TRAINED = {"train": "networks", "tune": "fine_tuned"}  # the block of params of each such stage
+
+
+def _threads(params: Params, stage: str) -> int:
+    """A network's own `train.threads`, from its entry or its recipe, or else the lab's."""
+    kind, _, name = stage.partition("@")
+    entry = lookup(params.tree, f"{TRAINED.get(kind)}.{name}")
+    recipe = lookup(entry, "recipe")
+    inherited = params.recipe(recipe) if recipe in params.names("recipes") else {}
+    own = (lookup(each, "train.threads") for each in (entry, inherited))
+    for threads in (*own, lookup(params.tree, "runtime.threads")):
+        if isinstance(threads, int) and threads > 0:  # `validate` names any other value
+            return threads
+    return Runtime().threads
+
+
+class Scheduler:
+    """Runs stages as soon as those that they need are done and `room` has space for their width."""
+
+    def __init__(
+        self, pipeline: Pipeline, names: list[str], width: Callable[[str], int], room: int
+    ) -> None:
+        self.pipeline, self.room, self.total = pipeline, room, len(names)
+        self.width = {name: min(width(name), room) for name in names}
+        first = {"validate"} & set(names)  # so that a typo costs seconds
+        self.order = TopologicalSorter({n: pipeline.needs(n) | (first - {n}) for n in names})
+        self.waiting: list[str] = []
+        self.running: list[RunningStage] = []
+        self.done = self.worked = 0
+
+    def run(self) -> None:
+        self.order.prepare()
+        try:
+            while self.order.is_active():
+                self._queue()
+                self._start()
+                self._collect()
+        finally:
+            for job in self.running:
+                job.kill()
+        if not self.worked:
+            print("Everything is up to date.")
+
+    def _queue(self) -> None:
+        while ready := self.order.get_ready():
+            for name in ready:
+                if self.pipeline.is_stale(name):
+                    self.waiting.append(name)
+                else:
+                    self._done(name)
+            # Wide stages, and those that many wait for, would leave cores idle if they came last.
+            self.waiting.sort(key=lambda name: (-self.width[name], -self.pipeline.followers(name)))
+
+    def _fits(self, name: str) -> bool:
+        taken = sum(self.width[job.stage] for job in self.running)
+        return taken + self.width[name] <= self.room
+
+    def _start(self) -> None:
+        while self.waiting and self._fits(self.waiting[0]):
+            name = self.waiting.pop(0)
+            if not self.pipeline.begin(name):
+                self._done(name, f"verified {name}")
+            elif self._restore(name):
+                self.pipeline.commit(name)
+                self._done(name, f"restored {name} from the cache")
+            else:
+                print(f"{'':9} started  {name}", flush=True)
+                alone = self.width[name] == self.room
+                self.running.append(RunningStage(name, *self.pipeline.commands(name), alone))
+
+    def _restore(self, name: str) -> bool:
+        if not self.pipeline.restore(name):
+            return False
+        if mistaken := self.pipeline.differs_from_record(name):
+            self.pipeline.forget(name)
+            self.pipeline.clear(name)
+        return not mistaken
+
+    def _collect(self) -> None:
+        ended = [job for job in self.running if job.has_ended()]
+        if self.running and not ended:
+            time.sleep(0.02)
+        for job in sorted(ended, key=lambda job: job.process.returncode != 0):  # keep good work
+            self.running.remove(job)
+            self._finish(job)
+
+    def _finish(self, job: RunningStage) -> None:
+        name, lines = job.stage, job.last_lines()
+        if job.process.returncode:
+            where = f"; its log is {job.log}" if lines else ""
+            raise LabError("\n".join([f"{name} failed{where}", *lines]))
+        self.pipeline.look_again()
+        if edited := self.pipeline.edited(name):
+            raise LabError(f"{', '.join(edited)} changed while {name} ran; run it again")
+        self.pipeline.commit(name)
+        seconds = time.monotonic() - job.began
+        self._done(name, f"\n{'':19}".join([f"finished {name} in {seconds:.0f} s", *lines]))
+
+    def _done(self, name: str, news: str = "") -> None:
+        self.order.done(name)
+        self.done += 1
+        if news:
+            self.worked += 1
+            print(f"{self.done:4}/{self.total:<4} {news}", flush=True)
+
+
+def run_stages(targets: Sequence[str] = (), jobs: int | None = None) -> None:
+    """Bring these stages, or all, up to date: `jobs` at a time, or enough to fill the cores."""
+    if jobs is not None and jobs < 1:
+        raise LabError(f"jobs must be at least 1 (got {jobs})")
+    params, cores = Params(), thread_limit()
+    narrowest = math.ceil(cores / MAX_JOBS)
+
+    def width(stage: str) -> int:
+        return 1 if jobs else max(_threads(params, stage), narrowest)
+
+    with locked() as pipeline:
+        Scheduler(pipeline, pipeline.leading_to(targets), width, jobs or cores).run()

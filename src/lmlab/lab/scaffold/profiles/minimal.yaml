@@ -1,0 +1,33 @@
+tokenizers:
+  char: {kind: char}
+  bpe1024: {kind: bpe, vocab_size: 1024, min_count: 10}
+
+models: [kn6, fast, no-counts]  # `lmlab repro` keeps this list up to date
+
+ngrams:
+  kn6: {tokenizer: char, smoothing: kneser-ney, order: 6}
+
+# For an idea of your own, add a line here, and its name to a comparison.
+networks:
+  fast: {recipe: fast, tokenizer: bpe1024}
+  no-counts: {recipe: fast, tokenizer: bpe1024, net: {counts: null}}
+
+comparisons:
+  counts: [fast, no-counts]  # run it with `lmlab repro counts`
+
+recipes:
+  fast:
+    seeds: 3
+    search: {train: {optimizer: {rate: [0.015, 0.04, 0.1]}}}
+    net: {family: transformer, layers: 1, width: 64, context: 16384, mixers: [none], conv: 4,
+      positions: none, bias: false, init: zero, embedding_std: 0.3,
+      counts: {order: 5, windows: [512, 8192]}, mlp: {activation: relu2, ratio: 2}}
+    train:
+      steps: 2000
+      passes: 0.67
+      taper: 0.38
+      decay_taper: 0.6
+      batch: 16
+      length: 64
+      optimizer: {matrix_rate: 0.007, head_rate: 0.012, betas: [0.5, 0.99], weight_decay: 0.05}
+      schedule: {kind: wsd, warmup: 0.05, decay: 0.7}

@@ -1,0 +1,181 @@
+"""A trained model, as users handle it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveInt
+lazy from pandas import DataFrame
+
+from lmlab.core.errors import LabError
+from lmlab.core.files import refuse_foreign
+from lmlab.core.params import Runtime, lookup, parse
+from lmlab.core.saved import SavedModel
+from lmlab.corpus.documents import read_text
+from lmlab.corpus.read import rereadable
+from lmlab.corpus.settings import ReadOptions
+from lmlab.export.arpa import words_of, write_arpa
+from lmlab.models import frames
+from lmlab.models.loading import build
+from lmlab.ngram.model import NgramModel
+from lmlab.report.page import ShadedScore, is_page, shaded, spelling
+from lmlab.sampling.filters import Sampler
+from lmlab.sampling.writing import write
+from lmlab.scoring.tables import Columns, Score, is_token_table, join, token_rows, written
+from lmlab.scoring.texts import ScoredText
+from lmlab.scoring.windows import sliding
+from lmlab.tokenizers.tokens import decode, encode
+lazy from lmlab.export.gguf_file import write_gguf
+lazy from lmlab.export.huggingface import write_huggingface
+lazy from lmlab.models.inside import Inside
+lazy from lmlab.models.network import NetworkModel
+
+type File = str | Path
+
+
+def _count(count: int | None) -> int | None:
+    return parse(PositiveInt | None, count, "count")
+
+
+class Model:
+    """`raw` follows `lmlab.core.protocol.LanguageModel`; `config` is the folder's config.json."""
+
+    def __init__(self, saved: SavedModel, runtime: Runtime, name: str) -> None:
+        self.saved, self.config, self.name = saved, saved.config, name
+        self.raw = build(saved, runtime)
+
+    def encode(self, text: str) -> list[int]:
+        return encode(self.raw.tokenizer, text).tolist()
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        return decode(self.raw.tokenizer, tokens)
+
+    def pieces(self, text: str) -> list[str]:
+        """The tokens of a text, spelled out."""
+        return [spelling(self.raw.tokenizer.pieces[token]) for token in self.encode(text)]
+
+    def stream(
+        self,
+        prompt: str = "",
+        max_tokens: int = 500,
+        *,
+        seed: int = 0,
+        cache: bool = True,
+        stop: str | Sequence[str] = (),
+        **sampler: Any,
+    ) -> Iterator[str]:
+        """What follows `prompt`, as it is written, up to any `stop`. See `Sampler` for the rest."""
+        how = parse(Sampler, sampler, "")
+        count = parse(NonNegativeInt, max_tokens, "max_tokens")
+        seed = parse(NonNegativeInt, seed, "seed")
+        stops = [stop] if isinstance(stop, str) else list(stop)
+        if not all(parse(list[str], stops, "stop")):
+            raise LabError("stop must not be empty")
+        return write(self.raw, prompt, count, how, seed, cache, stops)
+
+    def sample(self, prompt: str = "", max_tokens: int = 500, **options: Any) -> str:
+        """`stream`, all at once."""
+        return "".join(self.stream(prompt, max_tokens, **options))
+
+    def score(
+        self,
+        file: File,
+        *,
+        encoding: str = "utf-8",
+        field: str | None = None,
+        separator: str | None = None,
+        tokens: File | None = None,
+        html: File | None = None,
+    ) -> Score:
+        """The loss on a text file; also as a Parquet table of `tokens` and as an `html` page."""
+        paths = [Path(path).resolve() for path in (file, tokens, html) if path]
+        if len(set(paths)) < len(paths):
+            raise LabError("the text, the table and the page must be different files")
+        if Path(file).is_dir():
+            raise LabError(f"{file} is a folder")
+        for out, is_ours in ((tokens, is_token_table), (html, is_page)):
+            if out:
+                refuse_foreign(Path(out), is_ours)
+        with rereadable(Path(file)) as path:
+            text = self.read(path, self.read_options(encoding, field, separator))
+            if html:
+                title, tokenizer = f"{Path(file).name} under {self.name}", self.raw.tokenizer
+                predictions = sliding(self.raw, text.tokens)
+                predictions = shaded(predictions, tokenizer, text.tokens, Path(html), title)
+                rows = text.placed(token_rows(tokenizer, predictions, text.tokens))
+            elif tokens:
+                rows = text.rows()
+            else:
+                return ShadedScore.of(text)
+            return ShadedScore.of(text, written(rows, Path(tokens)) if tokens else rows)
+
+    def score_text(self, text: str) -> Score:
+        return ShadedScore.of(ScoredText(self.raw, lambda: [text]))
+
+    def rows(self, blocks: Iterable[str]) -> Iterator[Columns]:
+        """The per-token table of a text, in parts."""
+        return ScoredText(self.raw, list(blocks).copy).rows()
+
+    def table(self, text: str) -> DataFrame:
+        """A row for each token of a text, with its bits and the model's likeliest token there."""
+        return frames.token_table(self.raw, join(self.rows([text])))
+
+    def next_tokens(self, context: str = "", count: int | None = 10) -> DataFrame:
+        """The likeliest tokens after those of `context`. A count of None gives them all."""
+        return frames.next_tokens(self.raw, self._primed(context), _count(count))
+
+    def by_order(self, context: str = "", count: int | None = 10) -> DataFrame:
+        """Like `next_tokens` for a count model, with what each of its orders makes of them."""
+        if not isinstance(self.raw, NgramModel):
+            raise LabError(f"{self.name} is not a count model, so it has no orders")
+        return frames.by_order(self.raw, self._primed(context), _count(count))
+
+    def inside(self, text: str) -> Inside:
+        """A network's attention, hidden states and choices of experts, as it reads a text."""
+        if not isinstance(self.raw, NetworkModel):
+            raise LabError(f"{self.name} is not a network, so it has no layers to look inside")
+        return Inside(self.raw, self._primed(text))
+
+    def _primed(self, text: str) -> list[int]:
+        return [self.raw.primer, *self.encode(text)]
+
+    def read_options(self, encoding: str, field: str | None, separator: str | None) -> ReadOptions:
+        """How to read a file: as asked, or else as the model's own corpus was read."""
+        own = lookup(self.config, "made_from.corpus") or {}
+        field = own.get("field") if field is None else field
+        separator = own.get("separator") if separator is None else separator
+        options = {"encoding": encoding, "field": field, "separator": separator}
+        return parse(ReadOptions, options, "")
+
+    def read(self, path: Path, options: ReadOptions) -> ScoredText:
+        return ScoredText(self.raw, partial(read_text, path, options))
+
+    def arpa_words(self, text: str) -> str:
+        """The primer and the text's tokens, as the words of the ARPA export."""
+        words = words_of(self.raw.tokenizer)
+        return " ".join(words[token] for token in self._primed(text))
+
+    def export(self, path: File) -> None:
+        """As a GGUF file if `path` ends so; else as a Hugging Face folder, or counts as ARPA."""
+        path = Path(path)
+        if path.suffix.lower() == ".gguf":
+            _refuse_to_replace(path)
+            write_gguf(self.saved, path)
+        elif isinstance(self.raw, NgramModel):
+            _refuse_to_replace(path)
+            if "kneser-ney" not in (smoothing := self.config["params"]["smoothing"]):
+                raise LabError(f"smoothing: {smoothing} cannot be exported; only Kneser-Ney can")
+            write_arpa(self.raw, path)
+        else:
+            write_huggingface(self.saved, self.raw, path.resolve())
+
+    def round_to_bf16(self) -> None:
+        if not isinstance(self.raw, NetworkModel):
+            raise LabError(f"{self.name} is not a network, so it has no matrices to round to bf16")
+        self.raw.round_to_bf16()
+
+
+def _refuse_to_replace(path: Path) -> None:
+    if path.exists(follow_symlinks=False):
+        raise LabError(f"{path} already exists")

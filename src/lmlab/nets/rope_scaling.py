@@ -1,0 +1,77 @@
+"""Running a RoPE model on more positions than it was trained on."""
+
+import math
+from typing import Annotated, Literal, Self
+
+import torch
+from pydantic import Field, PositiveFloat, model_validator
+from torch import Tensor, nn
+
+from lmlab.core.errors import LabError
+from lmlab.core.metadata import Metadata
+from lmlab.core.params import Config, parse
+from lmlab.nets.transformer.attention import Attention
+from lmlab.nets.transformer.positions import Rotary, frequencies
+
+Factor = Annotated[int, Field(ge=1, le=256)]
+
+
+class Method(Config):
+    # A `window` leaves RoPE alone, and lets attention reach only as far as it did in training.
+    method: Literal["none", "linear", "ntk", "yarn", "window"] = "none"
+    alpha: PositiveFloat = 1.0  # YaRN interpolates pairs that made fewer turns in training,
+    beta: PositiveFloat = 32.0  # and leaves alone those that made more than this
+
+    @property
+    def scales_rope(self) -> bool:
+        return self.method not in ("none", "window")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.alpha >= self.beta:
+            raise ValueError("alpha must be below beta")
+        return self
+
+
+class Extension(Method):
+    factor: Factor
+
+    @property
+    def gain(self) -> float:
+        """What queries and keys are each multiplied by."""
+        return 0.1 * math.log(self.factor) + 1 if self.method == "yarn" else 1.0
+
+    def apply(self, net: nn.Module) -> None:
+        """Adjust a network that was built for the longer context."""
+        if self.method == "window":
+            for layer in (module for module in net.modules() if isinstance(module, Attention)):
+                layer.slide(layer.context // self.factor)
+        rotaries = [module for module in net.modules() if isinstance(module, Rotary)]
+        if not rotaries and self.scales_rope:
+            raise LabError(f"{self.method} scaling needs net.positions: rope")
+        for rotary in rotaries:
+            trained = rotary.context // self.factor
+            rotary.tune(self.frequencies(rotary.size, rotary.base, trained), self.gain)
+
+    def base(self, size: int, base: float) -> float:
+        return base * self.factor ** (size / max(size - 2, 1)) if self.method == "ntk" else base
+
+    def frequencies(self, size: int, base: float, trained: int) -> Tensor:
+        original = frequencies(size, self.base(size, base))
+        if self.method in ("none", "window", "ntk"):
+            return original
+        if self.method == "linear":
+            return original / self.factor
+
+        # The ramp runs over whole pair numbers, as in the authors' code and in Hugging Face.
+        def pair_that_makes(turns: float) -> float:
+            return size * math.log(trained / (2 * math.pi * turns)) / (2 * math.log(base))
+
+        low = max(math.floor(pair_that_makes(self.beta)), 0)
+        high = min(math.ceil(pair_that_makes(self.alpha)), size - 1)
+        slowed = ((torch.arange(size // 2) - low) / (high - low or 1e-3)).clamp(0, 1)
+        return original * (1 - slowed + slowed / self.factor)
+
+
+def extension_of(config: Metadata) -> Extension:
+    return parse(Extension, config.get("extension", {"factor": 1}), "extension")

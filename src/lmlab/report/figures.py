@@ -1,0 +1,73 @@
+"""The figures that belong to no study: the leaderboard, and the verdicts of a comparison."""
+
+from typing import Any
+
+import numpy as np
+
+from lmlab.comparisons.verdicts import Comparison
+from lmlab.core.files import Json
+from lmlab.core.metadata import Search
+from lmlab.report.plotting import BPC, GREY, Canvas, log_axis
+from lmlab.report.tables import measure
+from lmlab.scoring.metrics import ModelResults
+
+
+def leaderboard(canvas: Canvas, rows: list[Json]) -> None:
+    looks = canvas.models(row["name"] for row in rows)
+    with canvas.figure("leaderboard", height=0.9 + 0.2 * len(rows)) as (axes,):
+        colours = [each["color"] for each in looks.values()]
+        bars = axes.barh(list(looks), [row["bpc"] for row in rows], 0.7, color=colours)
+        axes.bar_label(bars, fmt="%.3f", padding=3)
+        axes.set_xlabel(f"{BPC} on the validation text (lower is better)")
+        axes.set_ylim(len(rows) - 0.4, -0.6)
+        axes.margins(x=0.1)
+        axes.grid(False, axis="y")
+
+
+def verdicts(
+    canvas: Canvas, name: str, comparison: Comparison, models: dict[str, ModelResults]
+) -> None:
+    """Each seed and each interval, then a panel for each searched setting."""
+    looks = canvas.models(comparison["means"])
+    searches = {side: models[side]["search"] for side in looks if "search" in models[side]}
+    paths = sorted({path for search in searches.values() for path in search["grid"]})
+    height = max(1.3 + 0.3 * len(looks), 2.8 if paths else 0)
+    with canvas.figure(name, 1 + len(paths), height) as (first, *others):
+        _intervals(first, comparison, looks)
+        for axes, path in zip(others, paths, strict=True):
+            along = {side: search for side, search in searches.items() if path in search["grid"]}
+            _search(axes, path, along, looks)
+
+
+def _intervals(axes: Any, comparison: Comparison, looks: dict[str, Json]) -> None:
+    level = comparison["means"][comparison["baseline"]]["loss"]
+    axes.axvline(level, color=GREY, ls=":")
+    for place, (side, mean) in enumerate(comparison["means"].items()):
+        colour, row = looks[side]["color"], comparison["against"].get(side)
+        axes.plot(mean["each"], [place] * mean["seeds"], ls="", fillstyle="none", **looks[side])
+        axes.plot(mean["loss"], place, "|", markersize=13, color=colour)
+        if row and row["verdict"] != "needs seeds":
+            axes.hlines(place, level + row["low"], level + row["high"], colour, lw=7, alpha=0.3)
+    axes.set_yticks(range(len(looks)), list(looks))
+    axes.set(xlabel=measure(comparison), ylim=(len(looks) - 0.4, -0.6))
+    band = ", and the 95% interval of the difference" if comparison["against"] else ""
+    axes.set_title(f"Each seed{band}", size=9)
+    axes.ticklabel_format(axis="x", useOffset=False)
+    axes.grid(False, axis="y")
+
+
+def _search(axes: Any, path: str, searches: dict[str, Search], looks: dict[str, Json]) -> None:
+    """Along one setting, with the others at their chosen values."""
+    values = [value for search in searches.values() for value in search["grid"][path]]
+    positive = all(type(value) in (int, float) and value > 0 for value in values)
+    for side, search in searches.items():
+        chosen = search["chosen"]
+        along = [t for t in search["trials"] if t["setting"] | {path: chosen[path]} == chosen]
+        points = [(t["setting"][path], np.nan if t["bpc"] is None else t["bpc"]) for t in along]
+        points = sorted(points) if positive else [(str(x), y) for x, y in points]
+        axes.plot(*zip(*points, strict=True), label=side, **looks[side])
+    if positive:
+        log_axis(axes.xaxis, sorted(set(values)))
+    axes.set(xlabel=path.rpartition(".")[2], ylabel=BPC)
+    axes.set_title(f"The search, on {search['judged_on']}", size=9)
+    axes.legend(fontsize=8)
