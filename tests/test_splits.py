@@ -108,6 +108,53 @@ def test_numbered_lines_are_not_a_sorted_list():
     assert splits("in")["valid"]
 
 
+def roman(number):
+    units = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
+    hundreds, tens, ones = (units[int(digit)] for digit in f"{number:03}")
+    spelled = hundreds.translate(str.maketrans("IVX", "CDM"))
+    return spelled + tens.translate(str.maketrans("IVX", "XLC")) + ones
+
+
+LABELS = {
+    "chapter": lambda n: f"Ch{n // 20}:{n % 20}",
+    "book": lambda n: f"{['Acts', 'Genesis', 'Ruth'][n // 67]} {n // 9}:{n % 9}",
+    "verse": lambda n: f"Verse {n:04}.",
+    "roman": lambda n: f"{roman(n + 1)}.",
+    "canto": lambda n: f"Canto {roman(n + 1).lower()}",
+    "speaker": lambda n: ["ANNE:", "BEN:", "CLEO:"][n % 3],
+    "time": lambda n: f"2024-01-05T{n // 60:02}:{n % 60:02}:00Z",
+    "log": lambda n: f"[INFO] Jan {10 + n // 24} {n % 24:02}:00 web[{n}]:",
+    "countdown": lambda n: f"v1.{999 - n}",
+    "chinese": lambda n: f"第{n:03}节",
+}
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_a_book_whose_lines_have_labels_is_read(label):
+    lines = [line.strip() for line in tiny.TEXT.splitlines() if len(line.strip()) > 60][:200]
+    write({"book.txt": "".join(f"{LABELS[label](n)} {line}\n" for n, line in enumerate(lines))})
+    assert splits("in")["valid"].endswith(lines[-1] + "\n")
+
+
+def test_dated_measurements_are_read():
+    values = np.random.default_rng(0).integers(1000, size=900)
+    days = np.datetime64("2020-01-01") + np.arange(len(values)).astype("timedelta64[D]")
+    write({"log.txt": "".join(f"{day} {n}\n" for day, n in zip(days, values, strict=True))})
+    assert splits("in")["valid"]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ["{word}: {text}", "{n}. {word}", "No{n} {word}", "{word},F,{n}", "{word}{n}", "{n:05}"],
+)
+def test_a_sorted_list_is_refused_whatever_surrounds_its_words(entry):
+    words = enumerate(sorted(set(WORDS)))
+    lines = (entry.format(n=n, word=word, text=" ".join(prose(8, n).split())) for n, word in words)
+    write({"list.txt": "\n".join(lines)})
+    with pytest.raises(LabError, match="sorted"):
+        splits("in")
+
+
 def test_validation_text_that_training_has_too_is_refused_whatever_its_spacing():
     write({"twice.txt": BOOK + BOOK.replace(" ", "\u00a0 ").replace("\n", " \n")})
     with pytest.raises(LabError, match=r"100% of the valid text .* split.max_overlap"):

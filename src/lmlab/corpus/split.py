@@ -4,13 +4,13 @@ Every document is cut in three: training, validation, test. A long document give
 Short ones are shuffled by a hash of their content, and each goes whole to one side.
 """
 
-import re
 import shutil
 from itertools import groupby, islice, pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
+import regex
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lmlab.core.arrays import code_points
@@ -26,6 +26,7 @@ PARTS = ("train", "valid", "test")
 MANY = 20  # documents. With fewer, or above this fraction of the corpus, one is too much to draw
 LONG = 200_000  # characters; so is a document of this length
 SAMPLED_LINES = 200
+NUMBERING = regex.compile(r"(?:\W|\d+(?=\D)|\b[ivxlcdm]+\W)+")  # as in 3:14, 2024-01-05 or xiv.
 MAX_COMPARED = 4_000_000  # bytes of a held-out text that are looked for in training
 
 
@@ -95,15 +96,15 @@ def cuts(text: Packed, config: SplitConfig, given: set[str]) -> Tokens:
 
 
 def is_sorted(path: Path) -> bool:
-    """Whether lines from all over the file are in alphabetical order, or its reverse."""
+    """Whether the words of lines from all over the file are in alphabetical order, or reversed."""
     lines = []
     with path.open("rb") as file:
         for start in np.arange(SAMPLED_LINES) * path.stat().st_size // SAMPLED_LINES:
             file.seek(int(start))
             file.readline(1 << 16)  # the rest of a line
             lines.append(file.readline(100).decode(errors="ignore").strip())
-    # Numbered or dated lines are in their natural order, so skip to the first letter.
-    keys = (re.sub(r"^[\W\d]+(?=[^\W\d])", "", line).casefold() for line in lines if line)
+    # Lines that only their numbers put in order, as with verses or dates, are as they were written.
+    keys = (NUMBERING.sub(" ", line.casefold()).strip() for line in lines if line)
     rises = [a < b for a, b in pairwise(key for key, _ in groupby(keys))]
     return len(rises) >= 30 and not 0.15 < np.mean(rises) < 0.85
 
