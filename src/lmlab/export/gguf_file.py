@@ -14,6 +14,7 @@ from lmlab.core.saved import Arrays, SavedModel
 from lmlab.export.carried import require
 from lmlab.export.huggingface import translate
 from lmlab.export.markers import Marked, mark
+from lmlab.tokenizers.bpe import portable
 from lmlab.tokenizers.gpt2_chunks import GPT2_CHUNK
 
 
@@ -23,7 +24,8 @@ def _chunk_rule(tokenizer: Json) -> str:
     *earlier, last = rule.get("pretokenizers", [rule])
     if last.get("type") == "ByteLevel" and tokenizer["model"]["merges"]:
         cuts = last.get("use_regex", True)  # by GPT-2's own pattern
-        if [lookup(step, "pattern.Regex") for step in earlier] == ([] if cuts else [GPT2_CHUNK]):
+        patterns = [portable(lookup(step, "pattern.Regex") or "") for step in earlier]
+        if patterns == ([] if cuts else [portable(GPT2_CHUNK)]):
             return "gpt-2"
         if cuts and earlier == [{"type": "Digits", "individual_digits": True}]:
             return "smollm"

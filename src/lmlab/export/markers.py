@@ -61,7 +61,8 @@ def _leading(token: int, name: str) -> Json:
 
 
 def mark(saved: SavedModel) -> Marked:
-    ours, tokenizer = tokenizer_of(saved), deepcopy(saved.tokenizer)
+    ours = tokenizer_of(saved)
+    tokenizer = deepcopy(ours.to_json())  # written afresh, as an old file may not load everywhere
     vocab, added = tokenizer["model"]["vocab"], tokenizer["added_tokens"]
     names = {token: name for name, token in vocab.items()}
     listed = {token["id"]: token["content"] for token in added}  # a pretrained model has its own

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, Self
 
 import numpy as np
+import regex
 
 from lmlab.core.files import Json
 from lmlab.core.protocol import Tokenizer, Tokens
@@ -20,6 +21,12 @@ BYTE_NAMES = [chr(b if b in _PRINTABLE else 256 + _OTHERS.index(b)) for b in ran
 ChunkRule = Literal["lmlab", "gpt2"]
 PATTERNS: dict[ChunkRule, str] = {"lmlab": CHUNK, "gpt2": GPT2_CHUNK}
 CUTTERS = {"lmlab": chunks_of, "gpt2": gpt2_chunks_of}
+_REPEATED = regex.compile(r"(\[[^]]+]|\\p{.}|\\s)(?={\d)")  # a class of characters before a count
+
+
+def portable(pattern: str) -> str:
+    """The same rule. `tokenizers` 1.0 fails to unroll x{1,65535}, but counts (?>x){1,65535}."""
+    return _REPEATED.sub(r"(?>\1)", pattern)
 
 
 class BpeTokenizer(Tokenizer):
@@ -42,7 +49,8 @@ class BpeTokenizer(Tokenizer):
 
     def to_json(self) -> Json:
         names = ["".join(BYTE_NAMES[byte] for byte in piece) for piece in self.pieces]
-        cut = {"type": "Split", "pattern": {"Regex": PATTERNS[self.chunks]}, "behavior": "Isolated"}
+        pattern = portable(PATTERNS[self.chunks])
+        cut = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
         spell = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
         steps = [cut | {"invert": False}, spell | {"use_regex": False}]
         return {
@@ -62,5 +70,5 @@ class BpeTokenizer(Tokenizer):
         vocab = contents["model"]["vocab"]
         pairs = (merge.split(" ") for merge in contents["model"]["merges"])
         pattern = contents["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"]
-        rule = {each: rule for rule, each in PATTERNS.items()}[pattern]
+        rule = {portable(each): rule for rule, each in PATTERNS.items()}[portable(pattern)]
         return cls([(vocab[left], vocab[right]) for left, right in pairs], rule)

@@ -12,6 +12,8 @@ from lmlab.core.files import Json
 from lmlab.core.protocol import Tokenizer, Tokens
 from lmlab.tokenizers.registry import TokenizerConfig
 
+CUT = {"type": "Split", "pattern": {"Regex": r"[\s\S]"}, "behavior": "Isolated", "invert": False}
+
 
 class CharacterConfig(TokenizerConfig):
     kind: Literal["char"]
@@ -47,8 +49,9 @@ class CharacterTokenizer(Tokenizer):
     def to_json(self) -> Json:
         vocab = {character: index for index, character in enumerate(self.alphabet)}
         # An unknown token that the vocabulary lacks makes Hugging Face refuse, not drop.
-        model = {"type": "BPE", "vocab": vocab, "merges": [], "unk_token": "<unk>"}
-        return {"version": "1.0", "added_tokens": [], "decoder": {"type": "Fuse"}, "model": model}
+        model = {"type": "WordLevel", "vocab": vocab, "unk_token": "<unk>"}
+        steps = {"pre_tokenizer": CUT, "decoder": {"type": "Fuse"}}
+        return {"version": "1.0", "added_tokens": [], **steps, "model": model}
 
     @classmethod
     def from_json(cls, contents: Json) -> Self:

@@ -17,6 +17,7 @@ from lmlab.core.files import Json
 from lmlab.core.params import lookup
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
 from lmlab.tokenizers.bpe import BYTE_NAMES
+from lmlab.tokenizers.characters import CUT
 
 END_IDS = "post_processor.special_tokens.end_of_text.ids"  # where `lossless` notes the EOS token
 SPACE = "▁"  # as SentencePiece writes it
@@ -44,6 +45,13 @@ def _steps(part: Json | None) -> list[Json]:
 
 def _parsed(stored: Json) -> Any:
     library = extra("tokenizers")
+    if not library.__version__.startswith("0."):
+        raise LabError('pretrained models need tokenizers 0.x; run `pip install "tokenizers<1"`')
+    if stored.get("version") == "2.0":
+        raise LabError(
+            "tokenizer.json is in the newer format of tokenizers 1.0, which lmlab cannot read; "
+            "replace it with one that tokenizers 0.x saved, such as the original model's"
+        )
     try:
         return library.Tokenizer.from_str(json.dumps(stored))
     except Exception as error:  # the library has no class of its own
@@ -58,8 +66,8 @@ def lossless(original: Json, vocab_size: int, eos: int | None) -> Json:
     # Embeddings are often padded to a round number of rows.
     tokenizer.add_special_tokens([f"<|unused-{index}|>" for index in range(count, vocab_size)])
     stored = json.loads(tokenizer.to_str())
-    if (kind := stored["model"]["type"]) != "BPE":
-        raise LabError(f"a {kind} tokenizer cannot be loaded; only BPE can")
+    if (kind := stored["model"]["type"]) != "BPE" and stored["pre_tokenizer"] != CUT:
+        raise LabError(f"a {kind} tokenizer cannot be loaded; only BPE and characters can")
 
     stored["model"]["dropout"] = stored["truncation"] = stored["padding"] = None
     spaces = [step for step in _steps(stored["normalizer"]) if step.get("content") == SPACE]
