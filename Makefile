@@ -48,7 +48,7 @@ diff: .venv/installed | .git
 
 .PHONY: test lint bench
 
-test: .venv/installed-test .venv/tried-kenlm
+test: .venv/installed-test .venv/tried-kenlm .venv/tokenizers-1
 	"$(BIN)/pytest" --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed-lint
@@ -72,6 +72,11 @@ bench: .venv/installed-bench .venv/tried-kenlm .venv/tried-rustbpe
 		"$(BIN)/cython" --cplus .venv/kenlm-*/python/kenlm.pyx && \
 		$(INSTALL) .venv/kenlm-*/; \
 	} >.venv/kenlm.log 2>&1 || echo "kenlm did not build; see .venv/kenlm.log"
+	touch $@
+
+# `transformers` needs an older one, so the tests run this one in a process of its own.
+.venv/tokenizers-1: .venv/installed
+	"$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --no-deps --target $@ tokenizers==1.0.1
 	touch $@
 
 # It needs a Rust compiler. Without it, its rows are left out.

@@ -21,9 +21,8 @@ from lmlab.scoring.windows import sliding, token_bits
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.loop import Batch
-from lmlab.training.plan import Plan
 from lmlab.training.run import Run, build_loop
-from lmlab.training.settings import NetworkConfig
+from lmlab.training.settings import NetworkConfig, Plan
 
 RUNTIME = Runtime(threads=THREADS, device="cpu")
 GPT2 = {

@@ -14,7 +14,7 @@ GROUPS = {
 
 
 def main(params: Params) -> Path:
-    pins = Path("constraints.txt").read_text(encoding="utf-8").lower().split()
+    pins = Path("constraints.txt").read_text().lower().split()
     with atomic_folder(Path("reports/pins")) as folder:
         for group, libraries in GROUPS.items():
             chosen = sorted(pin for pin in pins if pin.partition("==")[0] in libraries)

@@ -3,19 +3,17 @@
 from os.path import normpath
 from pathlib import Path
 
-from lmlab.core.files import Json, atomic_folder, remove, write_json
+from lmlab.core.files import atomic_folder, remove, write_json
 from lmlab.core.folders import CHECKPOINTS, CURVES, MODELS, RECORD, SPLITS, TRAINING, seed_folder
-from lmlab.core.params import Params, Runtime
+from lmlab.core.params import Json, Params, Runtime
 from lmlab.core.saved import SavedModel, write_seeds
 from lmlab.lab.stage.main import refuse_edits, run
 from lmlab.lab.stage.source import source_digest
 from lmlab.nets.device import prepare
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
-from lmlab.training.callbacks.checkpoints import Checkpoint
-from lmlab.training.callbacks.progress import CurveFile, ProgressBar
-from lmlab.training.entries import Entry, read_entry
-from lmlab.training.fine_tuning import fine_tuning, require_network
+from lmlab.training.callbacks.observers import Checkpoint, CurveFile, ProgressBar
+from lmlab.training.entries import Entry, fine_tuning, read_entry, require_network
 from lmlab.training.loop import Callback
 from lmlab.training.run import Result, Run
 from lmlab.training.search import train_entry

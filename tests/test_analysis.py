@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.comparisons.scaling import measure as scaling
-from lmlab.comparisons.scaling.law import CHINCHILLA, Law
+from lmlab.comparisons.scaling.measure import CHINCHILLA, Law
 from lmlab.comparisons.sides import bits_by_character
 from lmlab.comparisons.words import kinds as words
-from lmlab.scoring.context import bits_by_context
 from lmlab.scoring.metrics import top_prediction
+from lmlab.scoring.windows import bits_by_context
 from lmlab.studies.calibration import measure as calibration
 from lmlab.studies.position.measure import spans
 from lmlab.studies.routing import measure as routing

@@ -17,7 +17,7 @@ from lmlab.core.errors import LabError
 from lmlab.corpus import download
 from lmlab.corpus import read as reading
 from lmlab.corpus.listing import list_files
-from lmlab.tokenizers.held_out import TrainingTokens
+from lmlab.tokenizers.tokens import TrainingTokens
 
 BODY = b"To be, or not to be\n" * 100
 SHA256 = hashlib.sha256(BODY).hexdigest()

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.recency import recent_counts
-from lmlab.nets.counts.scoring import ScoringCounts
-from lmlab.nets.counts.tables import Tables
+from lmlab.nets.counts.scoring import ScoringCounts, Tables
 from lmlab.nets.counts.training import training_counts
 from lmlab.nets.network import Network
 from lmlab.scoring.windows import sliding, token_bits

@@ -15,7 +15,7 @@ from lmlab.nets.copying import CopyConfig, find_candidates
 from lmlab.nets.kernels import linear, rms_normalise, squared_relu
 from lmlab.nets.network import Network
 from lmlab.nets.size import measure
-from lmlab.nets.transformer.attend import attend
+from lmlab.nets.transformer.attention import attend
 from lmlab.nets.transformer.positions import Rotary, alibi_slopes, sinusoids
 from lmlab.nets.transformer.recurrence import scan
 from lmlab.scoring.windows import cache_bytes

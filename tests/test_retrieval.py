@@ -10,13 +10,11 @@ from lmlab import api
 from lmlab.core.errors import LabError
 from lmlab.models.loading import extended
 from lmlab.nets.transformer.maps import attention_maps
-from lmlab.scoring.context import bits_by_context
 from lmlab.scoring.needles import NEEDLE, Needles, needle_bits, pairs, savings
+from lmlab.scoring.windows import bits_by_context
 from lmlab.tokenizers.characters import CharacterTokenizer
-from lmlab.tokenizers.held_out import TrainingTokens
-from lmlab.tokenizers.tokens import encode
-from lmlab.training.batches import Batches
-from lmlab.training.curriculum import Curriculum, CurriculumConfig
+from lmlab.tokenizers.tokens import TrainingTokens, encode
+from lmlab.training.batches import Batches, Curriculum, CurriculumConfig
 
 # Random, so that nothing but a needle recurs.
 TEXT = "".join(map(chr, np.random.default_rng(0).integers(32, 127, 5000)))

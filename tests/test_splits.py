@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.core.errors import LabError
-from lmlab.corpus.overlap import overlap
+from lmlab.corpus.split import overlap
 from lmlab.tokenizers.characters import CharacterConfig
 from lmlab.tokenizers.tokens import Dataset, decode
 

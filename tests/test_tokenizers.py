@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from lmlab.core.errors import LabError
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
-from lmlab.tokenizers.chunks import CHUNK, LONGEST, chunks_of
-from lmlab.tokenizers.gpt2_chunks import gpt2_chunks_of
+from lmlab.tokenizers.chunks import CHUNK, LONGEST, chunks_of, gpt2_chunks_of
 from lmlab.tokenizers.registry import from_json
 from lmlab.tokenizers.tokens import decode, encode
 

@@ -15,17 +15,17 @@ from torch.optim import swa_utils
 from lmlab.core.errors import LabError
 from lmlab.nets.network import Network
 from lmlab.scoring.windows import window_bits
-from lmlab.tokenizers.held_out import TrainingTokens
+from lmlab.tokenizers.tokens import TrainingTokens
 from lmlab.training import run
 from lmlab.training.batches import Batches, spread_windows
-from lmlab.training.callbacks.checkpoints import Checkpoint
+from lmlab.training.callbacks.observers import Checkpoint
 from lmlab.training.callbacks.safeguards import Spikes
 from lmlab.training.callbacks.weights import Averaging
 from lmlab.training.loop import Batch, Callback, Loop
 from lmlab.training.optimizers import MuonAdamW
-from lmlab.training.plan import Plan
 from lmlab.training.run import Run
 from lmlab.training.schedules import ScheduleConfig, Scheduler
+from lmlab.training.settings import Plan
 
 DATA = tiny.dataset(tiny.TEXT[:9000], valid=tiny.TEXT[9000:10_000])
 STATEFUL = {"dropout": 0.2, "moe": {"experts": 4, "bias_step": 0.01}}

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from lmlab import api
-from lmlab.comparisons.caveats import caveats
 from lmlab.comparisons.intervals import MIN_BLOCKS, Losses, block_means, compare
+from lmlab.comparisons.verdicts import caveats
 from lmlab.core.errors import LabError
 from lmlab.core.params import Params
 from lmlab.core.saved import write_seeds
 from lmlab.report.tables import verdict_cells
-from lmlab.tokenizers.held_out import TrainingTokens
+from lmlab.tokenizers.tokens import TrainingTokens
 from lmlab.training import search
 from lmlab.training.entries import read_entry
 from lmlab.training.run import Run

@@ -7,7 +7,7 @@ lazy from lmlab.core.errors import LabError as LabError
 lazy from lmlab.lab.catalogue import load as load
 lazy from lmlab.lab.checking import check as check
 lazy from lmlab.lab.compare import compare as compare
-lazy from lmlab.lab.pipeline.leftovers import clean as clean
+lazy from lmlab.lab.pipeline.status import clean as clean
 lazy from lmlab.lab.pipeline.status import problems as problems
 lazy from lmlab.lab.repro import repro as repro
 lazy from lmlab.lab.scaffold.create import init as init

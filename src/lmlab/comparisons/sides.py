@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from lmlab.comparisons.intervals import Losses, block_means
 from lmlab.core.folders import SCORES, seed_folder, text_folder
-from lmlab.core.metadata import Metadata, trained_networks
 from lmlab.core.protocol import Floats
+from lmlab.core.saved import Metadata, trained_networks
 from lmlab.scoring.metrics import Metrics, Summary
 
 type Reader = Callable[[Path], bytes]  # of the workspace, or of a revision

@@ -1,5 +1,6 @@
-"""Array helpers shared by the tokenizers and the count models."""
+"""Arrays of characters or of tokens: runs, searches, and the passages that two texts share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from lmlab.core.protocol import Tokens
 
 # By code point, with the end of a text among them. The last entry stands for all later ones.
 _SPACES = np.array([code == 0 or chr(code).isspace() for code in range(0x3002)])
+MIX = np.uint64(0x9E3779B97F4A7C15)  # multiplying by a large odd number mixes the bits
+AT_ONCE = 1 << 15  # passages, so that their hashes stay in the processor's cache
 
 
 def code_points(text: str) -> Tokens:
@@ -41,3 +44,37 @@ def find(table: Tokens, keys: Tokens) -> tuple[Tokens, NDArray[Any]]:
     """The index of each key in a sorted, non-empty table, and whether it is really there."""
     index = np.minimum(table.searchsorted(keys), len(table) - 1)
     return index, table[index] == keys
+
+
+def passage_hashes(text: Tokens, length: int, width: int = 1) -> Tokens:
+    """A 64-bit hash of the passage that starts at each place, built by doubling.
+
+    Each number of `text` may already stand for the `width` places from its own on.
+    """
+    hashes = text.astype(np.uint64)
+    while width < length:
+        step = min(width, length - width)
+        left = hashes[:-step] * MIX
+        hashes = (left ^ (left >> np.uint64(29))) + hashes[step:]
+        width += step
+    return hashes
+
+
+def in_shared_passage(text: Tokens, other: Iterable[Tokens], length: int) -> NDArray[np.bool_]:
+    """For each place, whether it lies in a passage that `other`, given in blocks, has too."""
+    if len(text) < length:
+        return np.zeros(len(text), bool)
+    wanted, place = np.unique(passage_hashes(text, length), return_inverse=True)
+    # Most passages are not wanted; a part of their hash says so more cheaply than a search.
+    maybe = np.zeros(1 << 24, bool)
+    maybe[wanted >> np.uint64(40)] = True
+    seen, held = np.zeros(len(wanted), bool), text[:0]
+    for block in other:
+        held = np.concatenate([held[1 - length :], block])
+        likely = [wanted[:0]]
+        for at in range(0, len(held), AT_ONCE):
+            hashes = passage_hashes(held[at : at + AT_ONCE + length - 1], length)
+            likely.append(hashes[maybe[(hashes >> np.uint64(40)).view(np.int64)]])
+        index, found = find(wanted, np.sort(np.concatenate(likely)))
+        seen[index[found]] = True
+    return np.convolve(seen[place], np.ones(length)) > 0

@@ -12,7 +12,6 @@ from typing import Any
 
 from lmlab.core.errors import LabError
 
-type Json = dict[str, Any]
 BLOCK = 1 << 20  # characters
 MAX_JSON_BYTES = 256 << 20
 

@@ -13,8 +13,9 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, regular
+from lmlab.core.files import regular
 
+type Json = dict[str, Any]
 MODEL_BLOCKS = ("ngrams", "networks", "pretrained", "fine_tuned", "mixtures")
 MAX_YAML_BYTES, MAX_VALUES, MAX_DEPTH = 16 << 20, 1_000_000, 50
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -26,6 +27,12 @@ class Config(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True
     )
+
+    def check(self) -> None:
+        """Raise a ValueError if the settings, each valid alone, do not go together."""
+
+    def model_post_init(self, context: Any) -> None:
+        self.check()
 
 
 class Runtime(Config):

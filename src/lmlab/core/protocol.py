@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lmlab.core.files import Json
+from lmlab.core.params import Json
 
 type Tokens = NDArray[np.integer[Any]]
 type Floats = NDArray[np.floating[Any]]

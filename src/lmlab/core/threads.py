@@ -17,8 +17,8 @@ def thread_limit() -> int:
     """As many as the caller allows, by `torch.set_num_threads` or by OMP_NUM_THREADS."""
     if torch := sys.modules.get("torch"):
         return torch.get_num_threads()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(int(asked), 1) if asked.isdecimal() else os.process_cpu_count() or 1
+    asked, cores = os.environ.get("OMP_NUM_THREADS", ""), os.process_cpu_count() or 1
+    return min(int(asked) or cores, cores) if asked.isdecimal() else cores
 
 
 def set_threads(count: int) -> None:

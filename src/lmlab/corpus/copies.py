@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from lmlab.core.passages import MIX, passage_hashes
+from lmlab.core.arrays import MIX, passage_hashes
 from lmlab.core.protocol import Tokens
 from lmlab.corpus.packed import END, Packed, blocks_of, digests
 

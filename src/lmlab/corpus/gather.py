@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import BLOCK, Json, sha256_of
+from lmlab.core.files import BLOCK, sha256_of
 from lmlab.core.folders import CORPUS, GIVEN
+from lmlab.core.params import Json
 from lmlab.corpus.copies import originals
 from lmlab.corpus.documents import contents, joined, parted
 from lmlab.corpus.packed import Packed

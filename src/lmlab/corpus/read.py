@@ -119,7 +119,8 @@ def refuse_mixed_encodings(files: Iterable[Path]) -> None:
     utf8, other = [], []
     for file in files:
         try:
-            if sum(not block.isascii() for block in read_blocks(file, "utf-8")) or _marked(file):
+            beyond_ascii = sum(not block.isascii() for block in read_blocks(file, "utf-8"))
+            if beyond_ascii or head(file).startswith(codecs.BOM_UTF8):
                 utf8.append(file)
         except Undecodable:
             other.append(file)
@@ -132,7 +133,3 @@ def refuse_mixed_encodings(files: Iterable[Path]) -> None:
 
 def head(path: Path) -> bytes:
     return next(byte_blocks(path, 8192), b"")
-
-
-def _marked(path: Path) -> bool:
-    return head(path).startswith(codecs.BOM_UTF8)

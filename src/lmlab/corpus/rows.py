@@ -15,7 +15,8 @@ import pyarrow.json
 import pyarrow.parquet
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import BLOCK, Json
+from lmlab.core.files import BLOCK
+from lmlab.core.params import Json
 from lmlab.corpus.read import byte_blocks, named, open_bytes, plain_name, read_blocks, saved
 from lmlab.corpus.settings import ReadOptions
 

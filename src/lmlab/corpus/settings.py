@@ -1,9 +1,9 @@
 """The `corpus` block of params.yaml."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from lmlab.core.params import Config
 
@@ -56,11 +56,9 @@ class CorpusConfig(ReadOptions):
             raise ValueError(f"{min(taken)} is the name of a split; choose another")
         return others
 
-    @model_validator(mode="after")
-    def _pinned(self) -> Self:
+    def check(self) -> None:
         if self.url and not self.sha256:
             raise ValueError("a url needs its sha256, so that the text cannot change unnoticed")
         for name, source in self.given.items():
             if isinstance(source, str) and "://" in source:
                 raise ValueError(f"{name} needs its hash: write {{url: {source}, sha256: ...}}")
-        return self

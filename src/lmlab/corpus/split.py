@@ -5,29 +5,41 @@ Short ones are shuffled by a hash of their content, and each goes whole to one s
 """
 
 import shutil
+from collections.abc import Iterable
 from itertools import groupby, islice, pairwise
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 import regex
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
-from lmlab.core.arrays import code_points
+from lmlab.core.arrays import code_points, in_shared_passage, is_space
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, read_json, stored_blocks, write_json, write_text
+from lmlab.core.files import read_json, stored_blocks, write_json, write_text
 from lmlab.core.folders import CORPUS, GIVEN, OTHERS
-from lmlab.core.params import Config
+from lmlab.core.params import Config, Json
 from lmlab.core.protocol import Tokens
-from lmlab.corpus.overlap import LONG_RUN, overlap
 from lmlab.corpus.packed import Packed, blocks_of, digests
 
+LONG_RUN = 64  # characters other than spaces
 PARTS = ("train", "valid", "test")
 MANY = 20  # documents. With fewer, or above this fraction of the corpus, one is too much to draw
 LONG = 200_000  # characters; so is a document of this length
 SAMPLED_LINES = 200
 NUMBERING = regex.compile(r"(?:\W|\d+(?=\D)|\b[ivxlcdm]+\W)+")  # as in 3:14, 2024-01-05 or xiv.
 MAX_COMPARED = 4_000_000  # bytes of a held-out text that are looked for in training
+
+
+def _unspaced(text: str) -> Tokens:
+    codes = code_points(text)
+    return codes[~is_space(codes)]
+
+
+def overlap(train: Iterable[str], held_out: str) -> float:
+    """The share of `held_out` that lies in a long run that the training text has too."""
+    shared = in_shared_passage(_unspaced(held_out), map(_unspaced, train), LONG_RUN)
+    return float(shared.mean()) if len(shared) else 0.0
 
 
 class SplitConfig(Config):
@@ -38,11 +50,9 @@ class SplitConfig(Config):
     seed: NonNegativeInt = 0
     max_overlap: Annotated[float, Field(ge=0, le=1)] = 0.5
 
-    @model_validator(mode="after")
-    def _leaves_validation_text(self) -> Self:
+    def check(self) -> None:
         if self.train_share + self.test_share > 0.9991:
             raise ValueError("train_share and test_share leave nothing for validation")
-        return self
 
     def sizes(self, characters: int, given: set[str]) -> tuple[int, int]:
         """How many characters to hold out for validation and for test."""

@@ -2,7 +2,7 @@
 
 import json
 
-from lmlab.core.files import Json
+from lmlab.core.params import Json
 from lmlab.core.protocol import LanguageModel
 from lmlab.core.saved import FORMAT, Arrays, SavedModel, migrated, refuse_newer
 

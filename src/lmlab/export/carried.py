@@ -3,8 +3,7 @@
 from typing import Any
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
-from lmlab.core.params import flatten, lookup, parse
+from lmlab.core.params import Json, flatten, lookup, parse
 from lmlab.nets.network import AnyArchitecture
 
 ANYWHERE = "GPT-2, Llama or Mixtral"

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, atomic
-from lmlab.core.params import lookup
+from lmlab.core.files import atomic
+from lmlab.core.params import Json, lookup
 from lmlab.core.saved import Arrays, SavedModel
 from lmlab.export.carried import require
 from lmlab.export.huggingface import translate
 from lmlab.export.markers import Marked, mark
 from lmlab.tokenizers.bpe import portable
-from lmlab.tokenizers.gpt2_chunks import GPT2_CHUNK
+from lmlab.tokenizers.chunks import GPT2_CHUNK
 
 
 def _chunk_rule(tokenizer: Json) -> str:

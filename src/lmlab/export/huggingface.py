@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save
 
-from lmlab.core.files import Json, atomic_folder, refuse_existing, write_json, write_text
-from lmlab.core.params import parse
+from lmlab.core.files import atomic_folder, refuse_existing, write_json, write_text
+from lmlab.core.params import Json, parse
 from lmlab.core.protocol import LanguageModel
 from lmlab.core.saved import Arrays, SavedModel
 from lmlab.export import adapted

@@ -7,7 +7,7 @@ the token that parts documents.
 from copy import deepcopy
 from dataclasses import dataclass
 
-from lmlab.core.files import Json
+from lmlab.core.params import Json
 from lmlab.core.protocol import WRITTEN_END, eos_token
 from lmlab.core.saved import SavedModel
 from lmlab.tokenizers.registry import tokenizer_of

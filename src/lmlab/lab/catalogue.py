@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Literal
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
 from lmlab.core.folders import MODELS
-from lmlab.core.params import Params, Runtime, parse
+from lmlab.core.params import Json, Params, Runtime, parse
 from lmlab.core.saved import SavedModel
 from lmlab.core.threads import spin_briefly, thread_limit
 from lmlab.models.loading import extended
@@ -20,10 +19,6 @@ PARAMS = Path("params.yaml")
 
 def known_models() -> list[str]:
     return Params().models() if PARAMS.exists() else []
-
-
-def capped(runtime: Runtime) -> Runtime:
-    return runtime.model_copy(update={"threads": min(runtime.threads, thread_limit())})
 
 
 def unknown(model: str) -> LabError:
@@ -73,8 +68,9 @@ def load(model: File, extend: Json | None = None, precision: str = "fp32") -> Mo
     saved, folder = read_model(model)
     # The lab's, so that a score from the shell equals the pipeline's.
     runtime = Params().get("runtime", Runtime) if PARAMS.exists() else Runtime()
+    runtime = runtime.model_copy(update={"threads": min(runtime.threads, thread_limit())})
     try:
-        loaded = Model(extended(saved, extend), capped(runtime), folder.resolve().name)
+        loaded = Model(extended(saved, extend), runtime, folder.resolve().name)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         reason = " ".join(f"{error!r}".split())[:200]
         raise LabError(f"the files of {folder} do not make a model: {reason}") from error

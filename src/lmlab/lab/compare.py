@@ -6,14 +6,12 @@ from statistics import fmean
 from typing import Any
 
 from lmlab.comparisons import intervals
-from lmlab.comparisons.caveats import caveats
 from lmlab.comparisons.sides import Side, obstacle
+from lmlab.comparisons.verdicts import caveats
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
 from lmlab.core.folders import SCORES, seed_folders
-from lmlab.core.metadata import Metadata
-from lmlab.core.params import flatten
-from lmlab.core.saved import migrated
+from lmlab.core.params import Json, flatten
+from lmlab.core.saved import Metadata, migrated
 from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import limited, rereadable
 from lmlab.corpus.settings import ReadOptions

@@ -8,8 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
-from lmlab.core.params import Params, lookup, merge, nested
+from lmlab.core.params import Json, Params, lookup, merge, nested
 
 BLOCKS = ("runtime", "split", "tokenizers")  # a change to anything else is to the model's entry
 ARGUMENTS = ("text", "out", "recipe", "init_from", "minutes", "params")  # of `train` itself

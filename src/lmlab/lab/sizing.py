@@ -6,11 +6,10 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field, PositiveInt
 
-from lmlab.comparisons.scaling.law import CHINCHILLA
+from lmlab.comparisons.scaling.measure import CHINCHILLA
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
 from lmlab.core.folders import TOKENIZERS
-from lmlab.core.params import Config, Params, parse
+from lmlab.core.params import Config, Json, Params, parse
 from lmlab.lab import catalogue
 from lmlab.models.pretrained.hub import PretrainedConfig
 from lmlab.models.pretrained.loading import read_shape
@@ -18,7 +17,7 @@ from lmlab.nets.network import AnyArchitecture, ArchitectureConfig, Network
 from lmlab.nets.size import measure
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import network_config
-from lmlab.training.plan import Plan
+from lmlab.training.settings import Plan
 
 TOKENS_PER_PARAMETER = 20.0  # the rule of thumb from Hoffmann et al. (2022)
 Flops = Annotated[float, Field(ge=1, le=1e40)]

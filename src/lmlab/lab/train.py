@@ -10,11 +10,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, refuse_existing, stored_blocks, write_json
+from lmlab.core.files import refuse_existing, stored_blocks, write_json
 from lmlab.core.folders import VALID
-from lmlab.core.metadata import TrainingLog
-from lmlab.core.params import Params, Runtime, lookup, merge, parse
-from lmlab.core.saved import SavedModel, write_seeds
+from lmlab.core.params import Json, Params, Runtime, lookup, merge, parse
+from lmlab.core.saved import SavedModel, TrainingLog, write_seeds
 from lmlab.core.threads import spin_briefly, thread_limit
 from lmlab.corpus.gather import gather
 from lmlab.corpus.settings import Pinned
@@ -27,9 +26,8 @@ from lmlab.ngram import smoothing
 from lmlab.scoring.tables import Score
 from lmlab.tokenizers.registry import AnyTokenizer
 from lmlab.tokenizers.tokens import Dataset
-lazy from lmlab.training.callbacks.progress import ProgressBar
-lazy from lmlab.training.entries import Entry, read_entry
-lazy from lmlab.training.fine_tuning import fine_tuning, require_network
+lazy from lmlab.training.callbacks.observers import ProgressBar
+lazy from lmlab.training.entries import Entry, fine_tuning, read_entry, require_network
 lazy from lmlab.training.run import Run
 lazy from lmlab.training.search import train_entry
 lazy from lmlab.training.timing import for_time

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from lmlab.comparisons.settings import comparison_config
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
-from lmlab.core.params import MODEL_BLOCKS, Params, Runtime, lookup
+from lmlab.core.params import MODEL_BLOCKS, Json, Params, Runtime, lookup
 from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.split import SplitConfig
 from lmlab.models.mixing import MixtureConfig, shared_params
@@ -17,8 +16,7 @@ from lmlab.models.pretrained.hub import PretrainedConfig
 from lmlab.nets.limits import MAX_CONTEXT
 from lmlab.ngram.smoothing import NgramConfig
 from lmlab.tokenizers.registry import AnyTokenizer
-from lmlab.training.entries import network_config, read_entry
-from lmlab.training.fine_tuning import tuned_entry
+from lmlab.training.entries import network_config, read_entry, tuned_entry
 
 SETTINGS: Json = {"corpus": CorpusConfig, "split": SplitConfig, "runtime": Runtime}
 BLOCKS = ["tokenizers", *MODEL_BLOCKS, "recipes", "comparisons"]

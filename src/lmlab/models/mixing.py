@@ -7,16 +7,14 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, stored_blocks
+from lmlab.core.files import stored_blocks
 from lmlab.core.folders import MODELS, TRAIN, seed_folders
-from lmlab.core.metadata import Metadata, trained_networks
-from lmlab.core.params import Config, Runtime, lookup
+from lmlab.core.params import Config, Json, Runtime, lookup
 from lmlab.core.protocol import Floats
-from lmlab.core.saved import SavedModel
+from lmlab.core.saved import Metadata, SavedModel, trained_networks
 from lmlab.models.loading import build
 from lmlab.scoring.windows import sliding, token_bits
-from lmlab.tokenizers.held_out import TrainingTokens
-from lmlab.tokenizers.tokens import primed
+from lmlab.tokenizers.tokens import TrainingTokens, primed
 
 HOLD_OUT = {"ngram": "hold_out", "network": "train.hold_out", "mixture": "hold_out"}  # by kind
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 QUERY_BLOCK = 256
-_HAS_MKL = torch.backends.mkl.is_available()
+_MKL_IS_SLOWER = torch.backends.mkl.is_available() and torch.cpu.get_capabilities().get("avx512_f")
 
 
 class _SquaredRelu(torch.autograd.Function):
@@ -55,12 +55,13 @@ def rms_normalise(x: Tensor, eps: float) -> Tensor:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, by the faster of the CPU's two matrix libraries.
 
-    Torch sends fp32 products to MKL, which runs at half speed on AMD processors, and
-    convolutions to oneDNN, which does not. A 1x1 convolution is the same product.
+    Torch sends fp32 products to MKL, which does without AVX-512 on AMD processors, and
+    convolutions to oneDNN, which uses it. A 1x1 convolution is the same product.
     """
     if weight.dtype == torch.bfloat16:
         return F.linear(x.to(weight.dtype), weight, bias)
-    if x.numel() < 1 << 15 or not (_HAS_MKL and x.is_cpu) or torch.is_autocast_enabled("cpu"):
+    in_mkl = x.is_cpu and not torch.is_autocast_enabled("cpu")
+    if x.numel() < 1 << 15 or not (in_mkl and _MKL_IS_SLOWER):
         return F.linear(x, weight, bias)
     image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     # Dilating a 1x1 kernel changes nothing, but without it a single thread stays with MKL.

@@ -1,11 +1,11 @@
 """A neural language model: embeddings, a body that reads them in order, and a head."""
 
 from abc import abstractmethod
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeInt, PositiveFloat, model_validator
+from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
 from lmlab.core.errors import LabError
@@ -86,11 +86,9 @@ class ArchitectureConfig(Config):
         match_length = 1 if self.counts else 0
         return self.cache_numbers() * bits // 8 + self.context * (token + match_length)
 
-    @model_validator(mode="after")
-    def _can_tie(self) -> Self:
+    def check(self) -> None:
         if self.tie and self.hidden_size != self.width:
             raise ValueError("tie needs hidden and width to be equal")
-        return self
 
 
 type AnyArchitecture = Annotated[ArchitectureConfig, any_subclass("lmlab.nets", "family")]

@@ -1,15 +1,15 @@
 """Running a RoPE model on more positions than it was trained on."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from lmlab.core.errors import LabError
-from lmlab.core.metadata import Metadata
 from lmlab.core.params import Config, parse
+from lmlab.core.saved import Metadata
 from lmlab.nets.transformer.attention import Attention
 from lmlab.nets.transformer.positions import Rotary, frequencies
 
@@ -26,11 +26,9 @@ class Method(Config):
     def scales_rope(self) -> bool:
         return self.method not in ("none", "window")
 
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def check(self) -> None:
         if self.alpha >= self.beta:
             raise ValueError("alpha must be below beta")
-        return self
 
 
 class Extension(Method):

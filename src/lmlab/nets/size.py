@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from lmlab.core.metadata import Size
+from lmlab.core.saved import Size
 from lmlab.nets.network import Network
 from lmlab.nets.transformer.moe import MixtureOfExperts
 

@@ -4,19 +4,17 @@ Every model here is `p(token | context) = own + backoff * p(token | shorter cont
 uniform distribution at the bottom. They differ in how they share mass between the two terms.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt
 
 from lmlab.core.arrays import run_starts
-from lmlab.core.metadata import Size
 from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
-from lmlab.core.saved import Arrays, SavedModel
+from lmlab.core.saved import Arrays, SavedModel, Size
 from lmlab.ngram.counts import Contexts, Levels, count
-from lmlab.tokenizers.held_out import HoldOut, TrainingTokens
-from lmlab.tokenizers.tokens import Dataset
+from lmlab.tokenizers.tokens import Dataset, HoldOut, TrainingTokens
 
 Order = Annotated[int, Field(ge=1, le=32)]
 Smoothing = Literal["uniform", "add-one", "kneser-ney", "modified-kneser-ney"]
@@ -32,11 +30,9 @@ class NgramConfig(Config):
     hold_out: HoldOut = 0.0
     max_tokens: PositiveInt = MAX_COUNTED  # of a longer training text, the last are counted
 
-    @model_validator(mode="after")
-    def _has_orders(self) -> Self:
+    def check(self) -> None:
         if self.order > 1 and "kneser-ney" not in self.smoothing:
             raise ValueError(f"order must be 1 for {self.smoothing} smoothing")
-        return self
 
 
 def discounts(counts: Tokens, modified: bool) -> tuple[list[float], bool]:

@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, read_json
+from lmlab.core.files import read_json
 from lmlab.core.folders import METRICS, RESULTS
-from lmlab.core.params import Config, lookup, merge, parse, read_yaml
+from lmlab.core.params import Config, Json, lookup, merge, parse, read_yaml
 from lmlab.scoring.metrics import headline
 
 CLAIMS = Path("claims.yaml")
@@ -43,12 +43,10 @@ class Claim(Config):
     max: float | None = None
     ascending: list[str] | None = Field(None, min_length=2)
 
-    @model_validator(mode="after")
-    def _can_fail(self) -> Self:
+    def check(self) -> None:
         forms = [self.value is not None, (self.min, self.max) != (None, None), bool(self.ascending)]
         if sum(forms) != 1 or bool(self.metric) == bool(self.ascending):
             raise ValueError("give metric with value, or metric with min or max, or ascending")
-        return self
 
     @property
     def paths(self) -> list[str]:
@@ -84,12 +82,10 @@ class Claims(Config):
     corpora: dict[str, str] = {}  # the SHA-256 of each
     claims: list[Claim]
 
-    @model_validator(mode="after")
-    def _corpora_known(self) -> Self:
+    def check(self) -> None:
         for claim in self.claims:
             if claim.corpus and claim.corpus not in self.corpora:
                 raise ValueError(f"{claim.name!r} names {claim.corpus}, which corpora lacks")
-        return self
 
 
 @dataclass(frozen=True)

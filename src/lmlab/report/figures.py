@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from lmlab.comparisons.verdicts import Comparison
-from lmlab.core.files import Json
-from lmlab.core.metadata import Search
+from lmlab.core.params import Json
+from lmlab.core.saved import Search
 from lmlab.report.plotting import BPC, GREY, Canvas, log_axis
 from lmlab.report.tables import measure
 from lmlab.scoring.metrics import ModelResults

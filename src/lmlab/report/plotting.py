@@ -69,10 +69,13 @@ class Canvas:
 
     @contextmanager
     def figure(self, name: str, panels: int = 1, height: float = 3.4) -> Iterator[list[Any]]:
-        """Yield the axes of each panel, then save the figure."""
+        """Yield the axes of each panel, then save the figure, with a legend for any labels."""
         with matplotlib.rc_context(SETTINGS):
             figure = Figure((min(3 + 3.2 * panels, 11.5), height), dpi=110, layout="constrained")
-            yield list(figure.subplots(1, panels, squeeze=False)[0])
+            yield (row := list(figure.subplots(1, panels, squeeze=False)[0]))
+            for axes in row:
+                if axes.get_legend_handles_labels()[0] and not axes.get_legend():
+                    axes.legend()
             for suffix in self.formats:
                 with atomic(self.folder / f"{name}.{suffix}") as scratch:
                     figure.savefig(scratch, format=suffix, metadata=UNSTAMPED[suffix])

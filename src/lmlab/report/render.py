@@ -6,11 +6,11 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lmlab.core.files import Json
+from lmlab.core.params import Json
 from lmlab.report import figures, tables
 from lmlab.report.claims import CheckedClaim
-from lmlab.report.markdown import FILTERS, literal
 from lmlab.report.plotting import Canvas
+from lmlab.report.tables import FILTERS, literal
 from lmlab.scoring.metrics import ModelResults
 
 PACKAGE = Path(__file__).resolve().parents[1]

@@ -9,9 +9,9 @@ from lmlab.comparisons.settings import comparison_config
 from lmlab.comparisons.sides import top_predictions
 from lmlab.comparisons.verdicts import Comparison, judge
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, read_json, sha256_of
+from lmlab.core.files import read_json, sha256_of
 from lmlab.core.folders import SCORES, SPLITS, STUDIES, TRAINING, scored_texts, seed_folders
-from lmlab.core.params import Params
+from lmlab.core.params import Json, Params
 from lmlab.scoring.metrics import ModelResults, Summary, headline, rounded, top_prediction
 
 

@@ -1,9 +1,9 @@
 """Reshaping a next-token distribution, and drawing from it."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from lmlab.core.params import Config
 from lmlab.core.protocol import Floats, Tokens
@@ -16,11 +16,9 @@ class Sampler(Config):
     min_p: Annotated[float, Field(ge=0, le=1)] | None = None
     beams: Annotated[int, Field(ge=1, le=1024)] | None = None
 
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def check(self) -> None:
         if self.beams and (self.temperature != 1 or self.top_k or self.top_p or self.min_p):
             raise ValueError("beams excludes temperature, top_k, top_p and min_p")
-        return self
 
     def _weights(self, log_p: Floats) -> Floats:
         """Odds (rows, vocabulary) after temperature, top-k, top-p and min-p, in turn."""

@@ -6,8 +6,8 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from lmlab.core.metadata import Metadata, Spike, TrainingLog
 from lmlab.core.protocol import Floats
+from lmlab.core.saved import Metadata, Spike, TrainingLog
 
 HEADLINE = ("bpc", "bpc_windows", "bpc_test", "word_perplexity", "word_perplexity_test")
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from lmlab.core.errors import TextTooShort
-from lmlab.core.files import Json, read_json, stored_blocks
+from lmlab.core.files import read_json, stored_blocks
 from lmlab.core.folders import MODELS, VALID, seed_folder, seed_folders
-from lmlab.core.metadata import trained_networks
+from lmlab.core.params import Json
 from lmlab.core.protocol import LanguageModel, Tokens
-from lmlab.core.saved import SavedModel
+from lmlab.core.saved import SavedModel, trained_networks
 from lmlab.core.study import StudyEntry
 from lmlab.models.loading import build, extended
 from lmlab.tokenizers.tokens import primed

@@ -6,10 +6,9 @@ from typing import Literal, Self
 import numpy as np
 import regex
 
-from lmlab.core.files import Json
+from lmlab.core.params import Json
 from lmlab.core.protocol import Tokenizer, Tokens
-from lmlab.tokenizers.chunks import CHUNK, chunks_of
-from lmlab.tokenizers.gpt2_chunks import GPT2_CHUNK, gpt2_chunks_of
+from lmlab.tokenizers.chunks import CHUNK, GPT2_CHUNK, chunks_of, gpt2_chunks_of
 from lmlab.tokenizers.merges import Merges
 
 # Hugging Face stores each byte as a printable character.

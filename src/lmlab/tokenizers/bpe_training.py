@@ -20,8 +20,8 @@ from lmlab.core.files import stored_blocks
 from lmlab.core.protocol import Tokens
 from lmlab.tokenizers.bpe import CUTTERS, BpeTokenizer, ChunkRule
 from lmlab.tokenizers.chunks import Chunks
+from lmlab.tokenizers.merges import MAX_TOKENS, Segmentation
 from lmlab.tokenizers.registry import TokenizerConfig
-from lmlab.tokenizers.segmentation import MAX_TOKENS, Segmentation
 
 NO_PAIR = 0
 ONCE = 1 << 32  # what one occurrence adds to a pair's score; above any place

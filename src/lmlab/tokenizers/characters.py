@@ -8,7 +8,7 @@ import numpy as np
 
 from lmlab.core.arrays import code_points
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
+from lmlab.core.params import Json
 from lmlab.core.protocol import Tokenizer, Tokens
 from lmlab.tokenizers.registry import TokenizerConfig
 

@@ -1,4 +1,6 @@
-"""Cutting text into the chunks that no BPE merge crosses."""
+"""Cutting text into the chunks that no BPE merge crosses: by our rule, or by GPT-2's, which
+llama.cpp knows and cannot be taught to replace.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -23,6 +25,14 @@ CHUNK = (
 LETTER, DIGIT, MARK, END, WHITE, SIGN = range(1, 7)
 _KIND = regex.compile(r"(\p{L})|(\p{N})|(\p{M})|(\x00)|(\s)|(.)", regex.DOTALL)
 _KINDS = np.zeros(0x110000, np.int8)  # by code point, filled in as they are met
+# English endings; letters, digits or other signs, each with one optional space; whitespace, less
+# its last character if a word follows. We add the end of a text, and a limit on a run's length.
+_RUN = f"{{1,{LONGEST}}}"
+GPT2_CHUNK = (
+    rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}{_RUN}| ?\p{{N}}{_RUN}| ?[^\s\p{{L}}\p{{N}}\x00]{_RUN}"
+    rf"|\s{_RUN}(?![^\s\x00])|\s{_RUN}|\x00"
+)
+_PATTERN = regex.compile(GPT2_CHUNK)
 
 
 class Chunks(NamedTuple):
@@ -110,3 +120,21 @@ def chunks_of(blocks: Iterable[str]) -> Iterator[Chunks]:
                 yield chunks_at(text[: starts[-1]], starts[:-1])
     if unfinished:
         yield chunks_at(unfinished, np.zeros(1, int))
+
+
+def _joined(strings: list[str]) -> Chunks:
+    lengths = np.fromiter(map(len, strings), np.int64)
+    return chunks_at("".join(strings), lengths.cumsum() - lengths)
+
+
+def gpt2_chunks_of(blocks: Iterable[str]) -> Iterator[Chunks]:
+    """The chunks of a text that arrives in blocks."""
+    unsure: list[str] = []  # the last two may change, as ' and l do when another l follows
+    for block in blocks:
+        for at in range(0, len(block), BLOCK):
+            found = _PATTERN.findall("".join(unsure) + block[at : at + BLOCK], concurrent=False)
+            sure, unsure = found[:-2], found[-2:]
+            if sure:
+                yield _joined(sure)
+    if unsure:
+        yield _joined(unsure)

@@ -13,8 +13,7 @@ import numpy as np
 import regex
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
-from lmlab.core.params import lookup
+from lmlab.core.params import Json, lookup
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
 from lmlab.tokenizers.bpe import BYTE_NAMES
 from lmlab.tokenizers.characters import CUT

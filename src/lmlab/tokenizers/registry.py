@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
-from lmlab.core.params import Config
+from lmlab.core.params import Config, Json
 from lmlab.core.protocol import Tokenizer
 from lmlab.core.registry import any_subclass, subclasses
 from lmlab.core.saved import SavedModel

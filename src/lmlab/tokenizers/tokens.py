@@ -5,17 +5,22 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from lmlab.core.arrays import begins_character
-from lmlab.core.files import Json, read_json, stored_blocks, write_json
+from lmlab.core.files import read_json, stored_blocks, write_json
 from lmlab.core.folders import TEST, TOKENIZERS, TRAIN, VALID
-from lmlab.core.metadata import Metadata, Size
-from lmlab.core.params import Config
+from lmlab.core.params import Config, Json
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens, eos_token
+from lmlab.core.saved import Metadata, Size
 from lmlab.tokenizers.registry import TokenizerConfig, from_json
+
+HELD_OUT = 0.05  # of the training text, where a choice needs a slice and none is set
+MIN_HELD_OUT = 256  # tokens
+HoldOut = Annotated[float, Field(ge=0, le=0.5)]
 
 
 def _dtype(tokenizer: Tokenizer) -> np.dtype[Any]:
@@ -109,3 +114,31 @@ class Dataset:
             "size": size,
             "made_from": self.made_from,
         }
+
+
+class TrainingTokens:
+    """The training tokens without a held-out slice, or their last `limit`, with nothing copied.
+
+    The slice comes from the middle: a text's start is often front matter, and its end is the
+    part most like the validation text, so the most costly to lose.
+    """
+
+    def __init__(self, tokens: Tokens, hold_out: float, limit: int | None = None) -> None:
+        size = min(max(int(hold_out * len(tokens)), MIN_HELD_OUT), len(tokens) // 2)
+        size = size if hold_out else 0
+        self._tokens, self._gap = tokens, (len(tokens) - size) // 2
+        self._skipped = max(len(tokens) - size - limit, 0) if limit else 0
+        self.held_out = tokens[self._gap : self._gap + size]
+
+    def __len__(self) -> int:
+        return len(self._tokens) - len(self.held_out) - self._skipped
+
+    def __getitem__(self, places: Tokens) -> Tokens:
+        places = places + self._skipped
+        return self._tokens[places + (places >= self._gap) * len(self.held_out)]
+
+    def joined(self) -> Tokens:
+        """A copy, as one array."""
+        before = self._tokens[self._skipped : self._gap]
+        after = self._tokens[max(self._skipped, self._gap) + len(self.held_out) :]
+        return np.concatenate([before, after])

@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from lmlab.core.arrays import code_points, is_space
-from lmlab.core.files import Json, stored_blocks
+from lmlab.core.files import stored_blocks
+from lmlab.core.params import Json
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
 from lmlab.tokenizers.registry import TokenizerConfig
 

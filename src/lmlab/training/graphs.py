@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lmlab.core.files import Json
+from lmlab.core.params import Json
 from lmlab.training.loop import Batch, Loop
 
 

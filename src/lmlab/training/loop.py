@@ -17,8 +17,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from lmlab.core.files import Json
-from lmlab.core.metadata import Point
+from lmlab.core.params import Json
+from lmlab.core.saved import Point
 from lmlab.training import ranks
 
 

@@ -14,8 +14,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.adamw import adamw
 
-from lmlab.core.files import Json
-from lmlab.core.params import Config, Share
+from lmlab.core.params import Config, Json, Share
 from lmlab.nets.network import Network
 
 

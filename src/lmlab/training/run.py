@@ -11,9 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from lmlab.core.metadata import Size, TrainingLog
 from lmlab.core.params import Runtime
-from lmlab.core.saved import SavedModel
+from lmlab.core.saved import SavedModel, Size, TrainingLog
 from lmlab.nets.building import build_network
 from lmlab.nets.device import arithmetic, prepare, threads, training_dtype
 from lmlab.nets.network import Network
@@ -21,19 +20,17 @@ from lmlab.nets.size import measure
 from lmlab.nets.transformer.moe import Router
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
-from lmlab.training.batches import Batches
+from lmlab.training.batches import Batches, Curriculum
 from lmlab.training.callbacks.evaluation import Evaluation
 from lmlab.training.callbacks.network import Counting, ExpertLoad, Reseeding, WarmUp
 from lmlab.training.callbacks.safeguards import FirstLoss, Spikes
 from lmlab.training.callbacks.weights import Averaging, Snapshots
-from lmlab.training.curriculum import Curriculum
 from lmlab.training.graphs import GraphedLoop
 from lmlab.training.loop import Batch, Callback, Loop
 from lmlab.training.loss import NetworkLoss
 from lmlab.training.optimizers import build_optimizer
-from lmlab.training.plan import Plan
 from lmlab.training.schedules import Scheduler
-from lmlab.training.settings import NetworkConfig
+from lmlab.training.settings import NetworkConfig, Plan
 from lmlab.training.spelling import plain_weights, share_spelling
 
 TOKENS_AT_ONCE = 4096  # a larger batch is taken in parts, which stay in the CPU's cache

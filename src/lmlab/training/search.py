@@ -8,9 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from lmlab.core.errors import LabError
-from lmlab.core.metadata import Search, Trial
-from lmlab.tokenizers.held_out import HELD_OUT, TrainingTokens
-from lmlab.tokenizers.tokens import characters_per_token
+from lmlab.core.saved import Search, Trial
+from lmlab.tokenizers.tokens import HELD_OUT, TrainingTokens, characters_per_token
 from lmlab.training import ranks
 from lmlab.training.callbacks.safeguards import Diverged
 from lmlab.training.entries import Entry, points

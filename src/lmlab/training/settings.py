@@ -1,28 +1,25 @@
-"""The settings of one training run."""
+"""The settings of one training run, and what they come to on a given text."""
 
 import math
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from lmlab.core.params import Config, Share
 from lmlab.nets.limits import Context
 from lmlab.nets.network import AnyArchitecture, ArchitectureConfig
-from lmlab.tokenizers.held_out import HoldOut
-from lmlab.training.curriculum import CurriculumConfig
+from lmlab.tokenizers.tokens import Dataset, HoldOut, TrainingTokens
+from lmlab.training.batches import Batches, CurriculumConfig
 from lmlab.training.optimizers import OptimizerConfig
 from lmlab.training.schedules import ScheduleConfig
 
 MAX_BATCH, MAX_BATCH_TOKENS = 1 << 16, 1 << 24
 MIN_WINDOW = 128  # that `min_steps` cuts down to
 MAX_TAPERED_DECAY = 1.5  # with more, weights fade as fast as they are learned
+INTERVALS, MAX_INTERVAL = 20, 50  # in a run, unless they would have more steps than this
+EARLIEST_EVALUATION = 16  # the step, of those that `keep_best` adds
+MAX_LOGITS = 1 << 25  # of an evaluated window that is longer than those of training
 
 
 class TrainConfig(Config):
@@ -58,8 +55,7 @@ class TrainConfig(Config):
     processes: int = Field(default=1, ge=1, le=256)  # on each machine
     machines: PositiveInt = 1
 
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def check(self) -> None:
         if not (self.steps or self.passes):
             raise ValueError("steps or passes is needed")
         if self.chooses_step and not (self.hold_out and self.evaluations):
@@ -67,7 +63,6 @@ class TrainConfig(Config):
             raise ValueError(f"{setting} needs hold_out and evaluations above 0")
         if self.batch % (self.processes * self.machines):
             raise ValueError("batch must be a multiple of processes x machines")
-        return self
 
     @property
     def chooses_step(self) -> bool:
@@ -113,8 +108,7 @@ class NetworkConfig(Config):
     def with_train(self, **changes: Any) -> Self:
         return self.model_copy(update={"train": self.train.model_copy(update=changes)})
 
-    @model_validator(mode="after")
-    def _trains_what_is_scored(self) -> Self:
+    def check(self) -> None:
         length = self.train.length or self.net.context
         if length > self.net.context:
             raise ValueError("train.length exceeds net.context")
@@ -127,4 +121,39 @@ class NetworkConfig(Config):
             raise ValueError(
                 f"train.batch windows are past the limit of {MAX_BATCH_TOKENS:,} tokens"
             )
-        return self
+
+
+class Plan:
+    def __init__(self, data: Dataset, config: TrainConfig, net: ArchitectureConfig) -> None:
+        limits = [config.max_tokens, net.counts.max_tokens if net.counts else None]
+        limit = min(filter(None, limits), default=None)
+        tokens = TrainingTokens(data.train, config.hold_out, limit)
+        self.config = config = config.shrunk(len(tokens), net).tapered(len(tokens))
+        length, shuffled = config.length or net.context, config.windows == "shuffled"
+        self.batches = Batches(tokens, config.batch, length, shuffled, config.seed)
+        self.length = self.batches.length
+        self.tokens_a_step = config.batch * self.length
+        self.steps = config.step_count(len(tokens), self.length)
+        self.snapshots = {max(round(share * self.steps), 1) for share in config.snapshots}
+
+        # In training, counts reach back past the window; in an evaluation they have only that.
+        longest = min(net.context, MAX_LOGITS // len(data.tokenizer.pieces))
+        self.evaluated_length = max(length, longest) if net.counts else length
+
+    @cached_property
+    def evaluations(self) -> set[int]:
+        """The steps after which the model is evaluated."""
+        count = self.config.evaluations
+        even = {math.ceil(self.steps * n / count) for n in range(1, count + 1)}
+        if not self.config.keep_best:
+            return even
+        # On a short text, the best step may come long before the first of those.
+        halvings = (min(even) >> n for n in range(1, self.steps.bit_length()))
+        return even | {step for step in halvings if step >= EARLIEST_EVALUATION}
+
+    @property
+    def stops(self) -> list[int]:
+        """The steps at which an interval ends."""
+        interval = min(math.ceil(self.steps / INTERVALS), MAX_INTERVAL)
+        regular = range(interval, self.steps, interval)
+        return sorted({*regular, self.steps, *self.evaluations, *self.snapshots})

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from lmlab.core.errors import LabError
 from lmlab.core.saved import SavedModel
-from lmlab.tokenizers.held_out import HELD_OUT
+from lmlab.tokenizers.tokens import HELD_OUT
 from lmlab.training.entries import Entry
 from lmlab.training.loop import Callback, Loop
-from lmlab.training.plan import Plan
 from lmlab.training.run import Run, train
+from lmlab.training.settings import Plan
 
 TRIAL_SHARE, MAX_TRIAL = 0.06, 20.0  # of the time, and in seconds
 FIRST_TRIAL = 4  # steps: one to warm up, and three to time

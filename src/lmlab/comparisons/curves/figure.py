@@ -22,4 +22,3 @@ def draw(canvas: Canvas, name: str, models: dict[str, ModelResults], found: None
                 axes.axhline(model["bpc_windows"], color=colour, ls=":", label=side)
         title = "Solid: validation. Dashed: training. Dotted: final validation loss."
         axes.set(xlabel="training steps", ylabel=f"{BPC}, disjoint windows", title=title)
-        axes.legend()

@@ -30,4 +30,3 @@ def draw(canvas: Canvas, name: str, models: dict[str, ModelResults], found: Resu
         right.set(xlabel=compute, ylabel="accuracy (share of the best run's)")
         for axes in (left, right):
             log_axis(axes.xaxis)
-            axes.legend()

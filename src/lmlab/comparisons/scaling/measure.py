@@ -1,13 +1,15 @@
-"""A scaling law, fitted to all sides but the last and tested on that one."""
+"""The law `loss = E + A / N^alpha + B / D^beta`, for N parameters trained on D tokens.
 
-from typing import TypedDict
+It is fitted to all sides but the last, and tested on that one.
+"""
+
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from lmlab.comparisons.scaling.law import Law
 from lmlab.comparisons.sides import top_predictions
 from lmlab.core.protocol import Floats
 from lmlab.scoring.metrics import ModelResults
@@ -16,6 +18,20 @@ RESAMPLES = 200
 EXPONENTS = 0.01, 2.0  # the range that is searched
 MATCH_RUNS = (1, 4, 8)  # tokens in a row
 MIN_STEPS, MAX_PASSES = 20, 1.05
+
+
+class Law(NamedTuple):
+    E: float
+    A: float
+    alpha: float
+    B: float
+    beta: float
+
+    def loss(self, n: Floats | float, d: Floats | float) -> Floats:
+        return np.asarray(self.E + self.A / n**self.alpha + self.B / d**self.beta)
+
+
+CHINCHILLA = Law(1.69, 406.4, 0.34, 410.7, 0.28)  # Hoffmann et al. (2022), in nats
 
 
 class Estimate(TypedDict):
@@ -30,10 +46,6 @@ class Result(TypedDict):
     searched: list[float]
     frontier: dict[str, list[float]]
     exact_match: dict[str, dict[str, float]]  # by side, then by tokens in a row
-
-
-class Skipped(TypedDict):
-    skipped: str
 
 
 def fit_law(n: Floats, d: Floats, loss: Floats) -> Law:
@@ -99,7 +111,7 @@ def _obstacle(runs: list[ModelResults]) -> str | None:
     return None
 
 
-def measure(models: dict[str, ModelResults]) -> Result | Skipped:
+def measure(models: dict[str, ModelResults]) -> Result | dict[str, str]:
     runs = list(models.values())
     if obstacle := _obstacle(runs):
         return {"skipped": obstacle}

@@ -18,4 +18,3 @@ def draw(canvas: Canvas, name: str, models: dict[str, ModelResults], found: Resu
         axes.set_yticks(places, list(differences))
         axes.invert_yaxis()
         axes.set_xlabel(f"extra {BPC}")
-        axes.legend()

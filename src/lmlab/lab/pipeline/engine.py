@@ -28,11 +28,10 @@ from dvc_data.hashfile.hash_info import HashInfo
 from dvc_data.index import DataIndexDirError
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, remove
+from lmlab.core.files import remove
 from lmlab.core.folders import VALIDATED
-from lmlab.core.params import Params
-from lmlab.lab.pipeline.lockfile import LOCK, LockFile
-from lmlab.lab.pipeline.repair import BUSY, repair
+from lmlab.core.params import Json, Params
+from lmlab.lab.pipeline.lockfile import BUSY, LOCK, LockFile, repair
 from lmlab.lab.stage.inputs import digest
 from lmlab.lab.stage.record import Record
 from lmlab.lab.stage.workspace import refuse_pipes
@@ -235,7 +234,8 @@ class Pipeline:
                 out.clear()  # what dvc.lock says of them no longer holds
         for dep in stage.deps:
             meta, hash_info = self._now(dep)
-            if hash_info is None or (isinstance(dep, ParamsDependency) and _lacks(dep, hash_info)):
+            keys = set(dep.params) if isinstance(dep, ParamsDependency) else set()
+            if hash_info is None or keys.difference(hash_info.value):
                 dep.save()  # which raises DVC's own error
             dep.meta, dep.hash_info = meta, hash_info
             dep.get_hash = partial(getattr, dep, "hash_info")  # or the run cache hashes it anew
@@ -318,7 +318,3 @@ def _refuse_to_delete_additions(out: Any) -> None:
         if held > made:
             added = _path(out).joinpath(*min(held - made)[0])
             raise LabError(f"{added} would be deleted with the stage's output; move it elsewhere")
-
-
-def _lacks(dep: Any, hash_info: Any) -> bool:
-    return not hash_info.value.keys() >= set(dep.params)

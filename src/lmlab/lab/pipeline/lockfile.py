@@ -1,16 +1,24 @@
-"""dvc.lock as text, an entry at a time: parsing and dumping all of it takes seconds."""
+"""DVC's own files, which it rewrites in place, so that an interrupted run can leave them torn.
 
+dvc.lock is kept as text, an entry at a time: parsing and dumping all of it takes seconds.
+"""
+
+import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+import psutil
+
 from lmlab.core.errors import LabError
-from lmlab.core.files import write_text
+from lmlab.core.files import remove, write_text
 
 LOCK = Path("dvc.lock")
 HEAD = "schema: '2.0'\nstages:\n"
 ENTRY = re.compile(r"^  ['\"]?(\S.*?)['\"]?:\n(?:(?:   .*)?\n)*", re.MULTILINE)
+BUSY = "another run is at work in this lab; wait for it to end"
 
 
 class LockFile:
@@ -46,3 +54,34 @@ class LockFile:
             write_text(LOCK, HEAD + "".join(self.entries.get(name, "") for name in names))
         else:
             LOCK.unlink(missing_ok=True)
+
+
+def repair(dvc_tmp: Path, run_cache: Path) -> None:
+    """The caller holds DVC's lock."""
+    _release(dvc_tmp / "rwlock")
+    for key in run_cache.glob("*/*"):
+        for unfinished in key.glob(".*.tmp"):
+            unfinished.unlink()
+        if not any(key.iterdir()):
+            key.rmdir()
+    for pattern in (".dvc.lock.*.partial", "data/**/.*.partial", "reports/**/.*.partial"):
+        for unfinished in list(Path().glob(pattern)):
+            remove(unfinished)
+
+
+def _release(rwlock: Path) -> None:
+    """This file lists the outputs that a `dvc repro` is writing while it lets go of the lock."""
+    with suppress(FileNotFoundError, ValueError):  # it is absent, or torn
+        writers = json.loads(rwlock.read_bytes()).get("write", {}).values()
+        if any(_lives(writer["pid"], rwlock.stat().st_mtime) for writer in writers):
+            raise LabError(BUSY)
+    rwlock.unlink(missing_ok=True)
+
+
+def _lives(pid: int, at: float) -> bool:
+    """Whether the process that had this number at that time still runs."""
+    try:
+        process = psutil.Process(pid)
+        return process.create_time() <= at + 1 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

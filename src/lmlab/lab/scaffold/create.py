@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -12,6 +13,7 @@ from ruamel.yaml import YAML
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import refuse_existing, write_text
+from lmlab.core.params import lookup
 from lmlab.corpus.listing import list_files
 from lmlab.lab.scaffold.git import ensure_author, git, run
 from lmlab.lab.scaffold.overlay import write_params
@@ -19,20 +21,6 @@ from lmlab.lab.scaffold.texts import add_texts
 
 PACKAGE = Path(__file__).resolve().parents[2]
 PROFILES = Path(__file__).parent / "profiles"
-# pyproject.toml puts the same files into a wheel, under lmlab/template.
-FILES = [
-    "dvc.yaml",
-    "params.yaml",
-    "claims.yaml",
-    "Makefile",
-    "pyproject.toml",
-    "constraints.txt",
-    "LICENSE",
-    ".python-version",
-    ".dvcignore",
-    ".gitattributes",
-    ".gitignore",
-]
 PROJECT_ONLY = b"\n# For work on lmlab itself"  # a lab has no use for what follows this line
 MAX_IN_GIT = 50_000_000  # bytes of text; git hosts refuse files not much larger
 README = """# A lab made by lmlab
@@ -65,16 +53,19 @@ def copy_template(lab: Path) -> None:
     template = _template()
     litter = shutil.ignore_patterns("__pycache__", "template", ".*", "*~")
     shutil.copytree(PACKAGE, lab / "src/lmlab", ignore=litter)
-    shutil.copytree(template / "stages", lab / "stages", ignore=litter)
-    for name in FILES:
-        (lab / name).write_bytes((template / name).read_bytes().partition(PROJECT_ONLY)[0])
+    project = tomllib.loads((template / "pyproject.toml").read_text())
+    for name in lookup(project, "tool.hatch.build.targets.wheel.force-include"):
+        if (template / name).is_dir():
+            shutil.copytree(template / name, lab / name, ignore=litter)
+        else:
+            (lab / name).write_bytes((template / name).read_bytes().partition(PROJECT_ONLY)[0])
     # These get edited in a lab, so its source keeps the originals for the labs that it makes.
     if not (originals := lab / "src/lmlab/originals").exists():
         originals.mkdir()
         for name in ("params.yaml", "claims.yaml"):
             shutil.copy(lab / name, originals)
     shutil.copytree(originals, lab, dirs_exist_ok=True)
-    workflow = (PACKAGE / "lab/scaffold/workflow.yml").read_text(encoding="utf-8")
+    workflow = (PACKAGE / "lab/scaffold/workflow.yml").read_text()
     for name, text in (WRITTEN | {".github/workflows/claims.yml": workflow}).items():
         write_text(lab / name, text)
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-from lmlab.core.files import Json
-from lmlab.core.params import MODEL_BLOCKS, flatten, lookup, merge
+from lmlab.core.params import MODEL_BLOCKS, Json, flatten, lookup, merge
 
 # In 0.1.0, the name of a sweep or of a comparison chose its analysis.
 ANALYSES = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from lmlab.core.files import write_text
+from lmlab.core.files import atomic, write_text
 from lmlab.core.params import Params
 
 PLAIN = r"(?i)(?!(true|false|null)$)[a-z][\w-]*"  # YAML reads such a name as text
@@ -32,16 +32,21 @@ def _replace(base: Any, whole: Any) -> Any:
     return whole
 
 
-def write_params(path: Path, *changes: Any) -> None:
+def write_yaml(path: Path, tree: Any) -> None:
     yaml = YAML()
     yaml.width = 10_000  # it wraps lists badly
-    params = yaml.load(path)
+    with atomic(path) as scratch:
+        yaml.dump(tree, scratch)
+
+
+def write_params(path: Path, *changes: Any) -> None:
+    params = YAML().load(path)
     for each in changes:
         if "models" in each:
             params = _replace(params, each)
         else:
             _overlay(params, each)
-    yaml.dump(params, path)
+    write_yaml(path, params)
     list_models(Params(path))
 
 

@@ -6,8 +6,7 @@ from os.path import commonpath, normpath
 from pathlib import Path
 from typing import Any
 
-from lmlab.core.files import Json
-from lmlab.core.params import parse
+from lmlab.core.params import Json, parse
 from lmlab.corpus.choosing import included
 from lmlab.corpus.gather import try_reading
 from lmlab.corpus.listing import GIT, LITTER, UNSEEN, Found, survey

@@ -11,11 +11,11 @@ from tempfile import TemporaryDirectory
 from ruamel.yaml import YAML
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import atomic
 from lmlab.core.params import read_yaml
 from lmlab.lab.scaffold.create import FIRST_COMMIT, PACKAGE, copy_template
 from lmlab.lab.scaffold.git import ensure_author, git
 from lmlab.lab.scaffold.migration import migrate
+from lmlab.lab.scaffold.overlay import write_yaml
 
 RELEASE_COMMIT = "Take lmlab"
 SETTINGS = ("params.yaml", "claims.yaml")  # these are migrated, not merged
@@ -42,7 +42,7 @@ def _commit_release(lab: Path, base: str) -> tuple[str, str]:
     with TemporaryDirectory() as scratch:
         release, index = Path(scratch, "release"), {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
         copy_template(release)
-        version = _version((release / "pyproject.toml").read_text(encoding="utf-8"))
+        version = _version((release / "pyproject.toml").read_text())
         name = ".".join(map(str, version))
         if version < _version(git(lab, "show", f"{base}:pyproject.toml")):
             raise LabError(f"this lab is newer than the installed lmlab, {name}")
@@ -96,11 +96,8 @@ def upgrade(folder: str | Path = ".") -> str:
     if release == base and not settings:
         return version
     conflicts = _merge(lab, release)
-    yaml = YAML()
-    yaml.width = 10_000  # it wraps lists badly
     for name, tree in settings.items():
-        with atomic(lab / name) as scratch:
-            yaml.dump(tree, scratch)
+        write_yaml(lab / name, tree)
     git(lab, "add", *SETTINGS)
     if conflicts:
         raise LabError(

@@ -8,9 +8,8 @@ from pathlib import Path
 from lmlab.core.errors import LabError, plain_errors
 from lmlab.core.params import Params, Runtime, lookup
 from lmlab.core.threads import set_threads
-from lmlab.lab.stage.fan_in import gathered
 from lmlab.lab.stage.inputs import INPUTS, digest
-from lmlab.lab.stage.record import Record
+from lmlab.lab.stage.record import Record, gathered
 from lmlab.lab.stage.source import LAB, reachable_source
 from lmlab.lab.stage.workspace import refuse_missing_text
 

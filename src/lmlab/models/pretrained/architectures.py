@@ -9,8 +9,7 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
-from lmlab.core.params import Config, parse
+from lmlab.core.params import Config, Json, parse
 from lmlab.export.names import ACTIVATIONS
 from lmlab.nets.transformer.model import TransformerConfig
 

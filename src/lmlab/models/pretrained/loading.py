@@ -11,10 +11,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json, read_json
-from lmlab.core.metadata import Metadata
-from lmlab.core.params import parse
-from lmlab.core.saved import Arrays, SavedModel
+from lmlab.core.files import read_json
+from lmlab.core.params import Json, parse
+from lmlab.core.saved import Arrays, Metadata, SavedModel
 from lmlab.export import names
 from lmlab.models.pretrained import hub
 from lmlab.models.pretrained.architectures import HubConfig, understand

@@ -4,14 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lmlab.core.arrays import in_shared_passage
 from lmlab.core.files import BLOCK
-from lmlab.core.passages import in_shared_passage
 from lmlab.core.protocol import Tokens
 from lmlab.nets.cache import ForwardState
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.recency import recent_counts
-from lmlab.nets.counts.scoring import ScoringCounts
-from lmlab.nets.counts.tables import Tables
+from lmlab.nets.counts.scoring import ScoringCounts, Tables
 from lmlab.nets.counts.training import TrainingCounts, training_counts
 from lmlab.nets.layers import Linear, gate_shares
 

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lmlab.core.protocol import Tokens
-from lmlab.nets.counts.experts import CountsConfig
-from lmlab.nets.counts.grams import SortedText
+from lmlab.nets.counts.experts import CountsConfig, SortedText
 
 
 class TrainingCounts(NamedTuple):

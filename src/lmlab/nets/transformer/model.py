@@ -1,11 +1,11 @@
 """The one transformer. Every variant is a value in its config."""
 
 import math
-from typing import Literal, Self
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, model_validator
+from pydantic import Field
 from torch import Tensor, nn
 
 from lmlab.core.params import Share
@@ -66,17 +66,16 @@ class TransformerConfig(ArchitectureConfig):
         convolutions = sublayers * max(self.conv - 1, 0) * self.width
         return convolutions + sum(held.get(mixer, 0) for mixer in self.layer_mixers)
 
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def check(self) -> None:
+        super().check()
         if not {"full", "sliding"} & {*self.layer_mixers}:
-            return self
+            return
         attention = self.attention
         parts = (2 if self.positions == "rope" else 1) * (2 if attention.latent else 1)
         if self.width % (parts * attention.heads):
             raise ValueError(f"width must be a multiple of {parts} x attention.heads")
         if attention.kv_heads and (attention.latent or attention.heads % attention.kv_heads):
             raise ValueError("attention.kv_heads must divide heads, and excludes latent")
-        return self
 
 
 def _norm(config: TransformerConfig) -> nn.Module:

@@ -1,12 +1,11 @@
 """A mixture of experts: each token passes through only the few that its router picks."""
 
 import math
-from typing import Self
 
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from lmlab.core.params import Config
@@ -26,13 +25,11 @@ class MoeConfig(Config):
     bias_step: NonNegativeFloat = 0.0  # DeepSeek-V3's balancing without a loss
     capacity: PositiveFloat | None = None  # in training, as a multiple of the even load
 
-    @model_validator(mode="after")
-    def _can_route(self) -> Self:
+    def check(self) -> None:
         if self.top_k > self.experts:
             raise ValueError("top_k exceeds experts")
         if self.top_k == 1 and self.renormalise:
             raise ValueError("with top_k 1, renormalise makes every gate 1 and starves the router")
-        return self
 
 
 def balance(load: Tensor, mean_probability: Tensor) -> Tensor:

@@ -20,4 +20,3 @@ def draw(canvas: Canvas, entries: dict[str, Result]) -> None:
             left.axhline(1, color=GREY, ls=":")
             left.set(xlabel="pair", ylabel=f"turns at {entry['factor']} times the length")
             right.set(xlabel="pair", ylabel="turns, as a multiple of those in training")
-            left.legend()

@@ -1,9 +1,9 @@
 """How many turns each RoPE pair makes, in training and on a longer text."""
 
 import math
-from typing import Self, TypedDict
+from typing import TypedDict
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lmlab.core.params import Config
 from lmlab.core.study import StudyEntry
@@ -19,11 +19,9 @@ class Settings(Config):
     factor: PositiveInt
     pairs: list[NonNegativeInt]  # the rows of the report's table
 
-    @model_validator(mode="after")
-    def _pairs_exist(self) -> Self:
+    def check(self) -> None:
         if any(2 * pair >= self.head_size for pair in self.pairs):
             raise ValueError("pairs must be below half the head size")
-        return self
 
 
 class Result(TypedDict):

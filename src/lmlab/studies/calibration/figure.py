@@ -10,4 +10,3 @@ def draw(canvas: Canvas, entries: dict[str, Result]) -> None:
         for name, style in canvas.models(entries).items():
             axes.plot(entries[name]["predicted"], entries[name]["observed"], label=name, **style)
         axes.set(xlabel="mean predicted probability", ylabel="share that came true")
-        axes.legend()

@@ -20,7 +20,6 @@ def draw(canvas: Canvas, entries: dict[str, Result]) -> None:
                 left.bar(x, p, width, color=colour, label=f"temperature {temperature}")
             left.set_xticks(places, map(_printable, entry["candidates"]))
             left.set(xlabel="next token", ylabel="probability")
-            left.legend()
             for index, (label, row) in enumerate(entry["samplers"].items()):
                 point = 100 * row["repetition"], 100 * row["real_words"]
                 right.plot(*point, ls="", markersize=8, label=label, **look(index))

@@ -48,7 +48,6 @@ def _lengths(canvas: Canvas, entries: dict[str, Result]) -> None:
             ticks.update(lengths)
         log_axis(axes.xaxis, sorted(ticks))
         axes.set(xlabel="window (tokens)", ylabel=BPC)
-        axes.legend()
 
 
 def _methods(canvas: Canvas, name: str, entry: Result) -> None:
@@ -63,7 +62,6 @@ def _methods(canvas: Canvas, name: str, entry: Result) -> None:
                 ends = [int(span.rpartition("-")[2]) for span in positions]
                 axes.plot(ends, list(positions.values()), markersize=3, **look(index))
         overall.set(xlabel=MULTIPLE, ylabel=BPC, title="at once")
-        overall.legend()
         for axes, when in zip(by_place, ("at once", "after fine-tuning"), strict=False):
             axes.axvline(entry["trained"], color=GREY, ls=":")
             axes.set(xlabel="position (tokens)", ylabel="bits per token")
@@ -82,7 +80,6 @@ def _retrieval(canvas: Canvas, file: str, curves: Curves, when: str) -> None:
             log_axis(axes.xaxis, sorted({int(f) for scores in curves.values() for f in scores}))
         loss.set(xlabel=MULTIPLE, ylabel=BPC, title=f"Loss, {when}")
         retrieval.set(xlabel=MULTIPLE, ylabel="needle's bits saved (%)", title=f"Retrieval, {when}")
-        loss.legend()
 
 
 def _head(canvas: Canvas, name: str, head: CopyingHead) -> None:

@@ -10,18 +10,15 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from lmlab.comparisons.intervals import Difference, Losses, block_means, compare
-from lmlab.core.files import Json
 from lmlab.core.folders import TRAIN
-from lmlab.core.params import Config, parse
+from lmlab.core.params import Config, Json, parse
 from lmlab.core.protocol import Tokens
 from lmlab.core.study import StudyEntry
 from lmlab.models.network import NetworkModel
 from lmlab.nets.building import NoSuchPosition
-from lmlab.nets.network import AnyArchitecture
 from lmlab.nets.rope_scaling import Factor, Method
-from lmlab.scoring.context import bits_by_context
 from lmlab.scoring.needles import Needles, Pair, Savings, needle_bits, pairs, savings
-from lmlab.scoring.windows import window_bits
+from lmlab.scoring.windows import bits_by_context, window_bits
 from lmlab.studies.extension.head import AttentionMap, attention_of, copying_head
 from lmlab.studies.subject import is_seeded, open_model, read_model, require, seeds_of, tokens_of
 from lmlab.tokenizers.tokens import Dataset, characters_per_token
@@ -146,10 +143,9 @@ class Experiment:
         extension = self.settings.methods[method].model_dump() | {"factor": factor}
         saved = read_model(self.entry, extension, seed)
         if tuned and (tune := self.settings.tune):
-            name = saved.config["params"]["tokenizer"]
-            net = parse(AnyArchitecture, saved.config["params"]["net"], "net")
-            # Unchecked, as its windows may be longer than the context of `net`.
-            config = NetworkConfig.model_construct(tokenizer=name, net=net, train=tune)
+            params = saved.config["params"] | {"train": {"steps": 1, "batch": 1}}
+            # Set past the checks, as its windows may be longer than the trained context.
+            config = parse(NetworkConfig, params, "").with_train(**dict(tune))
             run = Run(config, self.data, self.entry.runtime, parent=saved)
             result = train(run.with_train(first_loss_margin=None, seed=tune.seed + seed))
             saved, self.tune_steps = result.model, result.log["steps"]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypedDict
 import numpy as np
 from pydantic import Field
 
-from lmlab.core.files import Json
+from lmlab.core.params import Json
 from lmlab.core.protocol import LanguageModel, Tokens
 from lmlab.core.study import StudyEntry
 from lmlab.nets.rope_scaling import Extension

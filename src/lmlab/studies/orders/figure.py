@@ -12,4 +12,3 @@ def draw(canvas: Canvas, entries: dict[str, Result]) -> None:
         for index, (label, row) in enumerate(lines.items()):
             axes.plot(list(row), list(row.values()), label=label, **look(index))
         axes.set(xlabel="order (tokens)", ylabel=BPC)
-        axes.legend()

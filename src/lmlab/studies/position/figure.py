@@ -10,4 +10,3 @@ def draw(canvas: Canvas, entries: dict[str, Result]) -> None:
             bits = entries[name]["bits"]
             axes.plot(list(bits), list(bits.values()), label=name, **style)
         axes.set(xlabel="context (tokens)", ylabel="bits per token")
-        axes.legend()

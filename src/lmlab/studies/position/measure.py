@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 
 from lmlab.core.params import Config
 from lmlab.core.study import StudyEntry
-from lmlab.scoring.context import Span, bits_by_context
+from lmlab.scoring.windows import Span, bits_by_context
 from lmlab.studies.subject import open_model, require, tokens_of
 
 SUBJECTS = "models"

@@ -13,4 +13,3 @@ def draw(canvas: Canvas, entries: dict[str, Result]) -> None:
             axes.axvline(bound, color=GREY, ls=":", label=f"width + 1 = {bound}")
         log_axis(axes.yaxis)
         axes.set(xlabel="singular value's index", ylabel="singular value (share of the largest)")
-        axes.legend()

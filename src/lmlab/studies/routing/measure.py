@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from lmlab.core.files import Json
-from lmlab.core.params import Config
+from lmlab.core.params import Config, Json
 from lmlab.core.protocol import Tokens
 from lmlab.core.study import StudyEntry
 from lmlab.models.network import NetworkModel

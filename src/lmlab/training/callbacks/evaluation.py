@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from lmlab.core.files import Json
-from lmlab.core.metadata import Point
+from lmlab.core.params import Json
 from lmlab.core.protocol import Tokens
+from lmlab.core.saved import Point
 from lmlab.training import ranks
 from lmlab.training.batches import spread_windows
 from lmlab.training.loop import Batch, Callback, Loop
-from lmlab.training.plan import Plan
+from lmlab.training.settings import Plan
 
 
 @dataclass

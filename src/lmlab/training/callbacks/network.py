@@ -11,7 +11,7 @@ from lmlab.core.protocol import Tokens
 from lmlab.nets.counts.layer import Counts
 from lmlab.training import ranks
 from lmlab.training.loop import Callback, Loop
-from lmlab.training.plan import Plan
+from lmlab.training.settings import Plan
 
 
 @dataclass

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import Json
-from lmlab.core.metadata import Spike
+from lmlab.core.params import Json
+from lmlab.core.saved import Spike
 from lmlab.training.loop import Callback, Loop
 
 RECENT_STEPS = 20
