@@ -10,10 +10,9 @@ import tiny
 from lmlab import cli
 
 
-def run(page, monkeypatch):
+def run(monkeypatch, page, heading=None):
     scope = {}
-    text = (tiny.ROOT / "docs" / page).read_text("utf-8")
-    for language, code in re.findall(r"(?s)```(sh|python)\n(.*?)```", text):
+    for language, code in tiny.examples(page, heading):
         if language == "python" and "kenlm" not in code:  # which has a test of its own
             exec(code, scope)
         for line in code.splitlines() if language == "sh" else []:
@@ -29,21 +28,39 @@ def _texts(_away_from_the_project, tmp_path, monkeypatch):
 
 
 def test_training_and_exporting(monkeypatch, capfd):
-    run("training.md", monkeypatch)
-    run("export.md", monkeypatch)
+    run(monkeypatch, "training.md")
+    run(monkeypatch, "exchange.md", "## Exports")
     printed = capfd.readouterr().out
     assert all(part in printed for part in ("Loss: ", "Before: ", "After: ", "generated_text"))
     assert Path("tuned.gguf").read_bytes().startswith(b"GGUF")
 
 
 def test_kenlm_gives_our_bits_by_the_recipe(kenlm):
-    training, export = (tiny.ROOT / "docs" / page for page in ("training.md", "export.md"))
-    exec(re.search(r"(?s)```python\n(.*?)```", training.read_text("utf-8"))[1], scope := {})
+    exec(dict(tiny.examples("training.md"))["python"], scope := {})
     scope["model"].export("trigrams.arpa")
-    exec(re.search(r"(?s)```python\n(import math.*?)```", export.read_text("utf-8"))[1], scope)
+    exec(dict(tiny.examples("exchange.md", "### ARPA"))["python"], scope)
     assert scope["bits"] == pytest.approx(scope["model"].score_text(scope["text"]).bits, rel=1e-4)
 
 
 def test_the_look_inside(monkeypatch):
-    run("inside.md", monkeypatch)
+    run(monkeypatch, "commands.md", "## A look inside")
     assert Path("attention.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_way_through_the_code_runs_and_names_real_files(monkeypatch):
+    run(monkeypatch, "code.md")
+    paths = re.findall(r"`(\w+/[\w/]+\.py)`", (tiny.ROOT / "docs/code.md").read_text("utf-8"))
+    assert paths and not [path for path in paths if not (tiny.ROOT / "src/lmlab" / path).exists()]
+
+
+def test_every_link_of_the_manual_leads_to_a_file_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in [*tiny.ROOT.glob("*.md"), *tiny.ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert not anchor or anchor in anchors(target), (page, path, anchor)

@@ -1,6 +1,7 @@
 """Small texts and models for the tests."""
 
 import lzma
+import re
 from pathlib import Path
 
 import numpy as np
@@ -121,3 +122,12 @@ def every_model():
     stored["mixture"] = combine([stored["copying"], stored["kn"]], [0.7, 0.3], pair)
     stored["nested"] = combine([stored["lstm"], stored["mixture"]], [0.4, 0.6], pair)
     return stored
+
+
+def examples(page, heading=None):
+    """The language and the code of each block on a page of the manual, or in one section of it."""
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    if heading:
+        level = heading.split()[0]
+        text = text.split(f"\n{heading}\n")[1].split(f"\n{level} ")[0]
+    return re.findall(r"(?s)```(\w+)\n(.*?)```", text)

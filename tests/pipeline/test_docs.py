@@ -13,19 +13,17 @@ pytestmark = pytest.mark.xdist_group("finished")
 WAIT = "for _ in {1..100}; do dvc queue status | grep -qE 'Queued|Running' || break; done"
 
 
-def blocks(page):
-    return re.findall(r"(?s)```(\w+)\n(.*?)```", (tiny.ROOT / "docs" / page).read_text("utf-8"))
-
-
 def test_commands(lab):
-    for language, code in blocks("commands.md"):
+    inside = tiny.examples("commands.md", "## A look inside")  # which needs no lab
+    for language, code in (each for each in tiny.examples("commands.md") if each not in inside):
         (lab / "example.py").write_text(code)
         labs.run(lab, code if language == "sh" else "python example.py")
     assert all((lab / name).exists() for name in ("passage.parquet", "passage.html", "kn6.arpa"))
 
 
 def test_experiments(lab):
-    changed, back, queued, shown, shared = (code for _, code in blocks("experiments.md"))
+    examples = tiny.examples("comparisons.md", "## Experiments")
+    changed, back, queued, shown, shared = (code for _, code in examples)
     output = labs.run(lab, changed)
     assert re.search(r"networks.dense.train.seed +0 +7", output)
     assert re.search(r"metrics.json +dense.bpc +[\d.]+ +[\d.]+", output) and "moe.bpc" not in output
@@ -40,29 +38,16 @@ def test_experiments(lab):
     assert "pushed" in labs.run(lab, shared)
 
 
-def apply(lab, language, code):
-    for name, body in re.findall(r"(?m)^# (\S+)\n((?:(?!# ).*\n)*)", code):
-        if language == "diff":
-            lines = body.splitlines()
-            old, new = ("\n".join(x[1:] for x in lines if x[0] != drop) for drop in "+-")
-            assert (lab / name).read_text().count(old) == 1
-            body = (lab / name).read_text().replace(old, new)
-        (lab / name).parent.mkdir(exist_ok=True)
-        (lab / name).write_text(body)
-
-
 def test_extending(tmp_path):
     small = {"study": {"net": labs.NET, "train": labs.TRAIN}}
     lab, printed = labs.create(tmp_path / "lab", ["kn6"], recipes=small), ""
-    for language, code in blocks("extending.md"):
+    for language, code in tiny.examples("extending.md"):
         if language == "yaml":
-            added = YAML(typ="safe").load(code)
-            models = [*labs.read_yaml(lab / "params.yaml")["models"], *added["networks"]]
-            labs.set_params(lab, models=models, **added)
+            labs.set_params(lab, **YAML(typ="safe").load(code))
         elif language == "sh":
             printed += labs.run(lab, code)
         else:
-            apply(lab, language, code)
+            labs.apply(lab, language, code)
     finding = re.search(r"Against `plain`, `capped` is (better|worse|within noise).*", printed)[0]
     report = (lab / "reports/README.md").read_text("utf-8")
     assert finding in report and (lab / "build/comparisons/cap.pdf").exists()

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import re
 from pathlib import Path
 
 import labs
@@ -17,7 +16,7 @@ from lmlab.core.files import read_json, sha256_of
 from lmlab.core.params import Params, parse, read_yaml
 from lmlab.corpus.split import SplitConfig
 from lmlab.lab.validation import validate
-from lmlab.tokenizers.registry import TokenizerConfig
+from lmlab.tokenizers.registry import AnyTokenizer
 
 KN = {"smoothing": "kneser-ney"}
 PARTS = {"train": stories(200), "valid": stories(230)[200:], "test": stories(260)[230:]}
@@ -120,8 +119,7 @@ def test_a_pipe_among_the_texts_is_refused_before_dvc_waits_on_it():
 
 
 def manual(heading):
-    page = (tiny.ROOT / "docs/corpora.md").read_text("utf-8").partition(f"## {heading}\n")[2]
-    return YAML(typ="safe").load(re.search(r"(?s)```yaml\n(.*?)```", page)[1])
+    return YAML(typ="safe").load(dict(tiny.examples("own-text.md", f"### {heading}"))["yaml"])
 
 
 def test_the_manuals_params_for_wikitext():
@@ -130,7 +128,7 @@ def test_the_manuals_params_for_wikitext():
     write({f"wiki.{name}.tokens": text + " \n" for name, text in parts.items()}, "text")
     found = splits("text", params["corpus"])
     assert [found[name] for name in parts] == [text + " \n" for text in parts.values()]
-    config = parse(TokenizerConfig, params["tokenizers"]["word"], "")
+    config = parse(AnyTokenizer, params["tokenizers"]["word"], "")
     assert set(config.build(Path("splits/train.txt")).words) == {*parts["train"].split(), "\n"}
 
 
