@@ -226,7 +226,8 @@ stages:
   report:
     cmd: python -m stages.report
     deps: [reports/metrics.json, reports/results.json, claims.yaml, reports/pins/analysis.txt,
-      stages/report.py, *core, *tokenizers, *metrics, *comparisons, src/lmlab/studies, src/lmlab/report]
+      stages/report.py, *core, *tokenizers, *ngram, *nets, *training, *models, *scoring,
+      src/lmlab/sampling, *comparisons, src/lmlab/studies, src/lmlab/report]
     outs:
       - reports/README.md: {cache: false}
       - reports/records/report.json: {cache: false}

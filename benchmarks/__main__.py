@@ -8,13 +8,14 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(THREAD
 spin_briefly()
 
 # Only now, since the libraries read those settings when they load.
-from benchmarks import networks, parallel, pretrained, records, scale, text  # noqa: E402
+from benchmarks import networks, optimizers, parallel, pretrained, records, scale, text  # noqa: E402
 
 ALL = {
     benchmark.__name__: benchmark
     for benchmark in (
         networks.products,
         networks.step,
+        optimizers.optimizers,
         networks.moe,
         networks.scoring,
         networks.sampling,

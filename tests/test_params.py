@@ -37,7 +37,7 @@ def with_value(path, value):
         ("networks.learned.train.length", 8, "would leave positions untrained"),
         ("networks.dense.recipe", "nope", "has no recipes.nope"),
         ("networks.dense.tokenizer", "nope", "tokenizer of dense: nope"),
-        ("networks.new", {"recipe": "modern", "tokenizer": "char"}, "models must list new"),
+        ("networks.new", {"recipe": "modern", "tokenizer": "char"}, "models: new must be"),
         ("networks.a b", {}, "'a b' may hold only"),
         ("networks.kn6", {"recipe": "modern", "tokenizer": "char"}, "kn6 is defined twice"),
         ("models", ["ghost"], "models: ghost"),

@@ -101,3 +101,15 @@ def lend_environment(folder):
     (folder / ".venv").mkdir()
     (folder / ".venv/bin").symlink_to(Path(sys.executable).parent)
     (folder / ".venv/installed").touch()
+
+
+def apply(lab, language, code):
+    """Make the edit that a block of the manual shows."""
+    for name, body in re.findall(r"(?m)^# (\S+)\n((?:(?!# ).*\n)*)", code):
+        if language == "diff":
+            lines = body.splitlines()
+            old, new = ("\n".join(x[1:] for x in lines if x[0] != drop) for drop in "+-")
+            assert (lab / name).read_text().count(old) == 1
+            body = (lab / name).read_text().replace(old, new)
+        (lab / name).parent.mkdir(exist_ok=True)
+        (lab / name).write_text(body)

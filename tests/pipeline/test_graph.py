@@ -23,13 +23,11 @@ def filled(stage, text):
     return text.replace("${kind}", stage.get("vars", [{}])[0].get("kind", ""))
 
 
-def imports_that_run(file):
-    """A figure's lazy imports are of types for its annotations, and so never fire."""
+def imports_of(file):
     for node in ast.walk(ast.parse((tiny.ROOT / file).read_bytes())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            if not (node.is_lazy and file.name == "figure.py"):
-                yield from (prefix + name.name for name in node.names)
+            yield from (prefix + name.name for name in node.names)
 
 
 def files_of(module):
@@ -50,7 +48,7 @@ def imported(stage):
         todo |= {file.relative_to(tiny.ROOT) for file in tiny.ROOT.glob(f"src/lmlab/{pattern}")}
     while todo := {file for file in todo - found if not any(map(file.is_relative_to, HARMLESS))}:
         found.add(file := todo.pop())
-        for module in imports_that_run(file):
+        for module in imports_of(file):
             todo |= files_of(module)
     return {file for file in found if (tiny.ROOT / file).stat().st_size}
 

@@ -17,7 +17,7 @@ from lmlab.core.folders import MODELS, seed_folders
 from lmlab.core.params import Params
 from lmlab.lab.pipeline.engine import read_only
 from lmlab.lab.stage.record import Record
-from lmlab.report import markdown
+from lmlab.report import tables
 
 AWKWARD = "$x^2$ $\\bad ``` `` | <script>é 中文 🐕</script> [a](b) *c* &amp; {{ d }} ${e}\n"
 
@@ -77,7 +77,7 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
 
 def test_users_text_stays_text_in_markdown():
     render = MarkdownIt("js-default", {"html": True}).render
-    table = render(f"| a |\n|---|\n| {markdown.literal(AWKWARD)} |")
+    table = render(f"| a |\n|---|\n| {tables.literal(AWKWARD)} |")
     assert html.unescape(re.search("<td>(.*)</td>", table)[1]) == AWKWARD.replace("\n", "\\n")
     assert set(re.findall(r"<(\w+)", table)) == {"table", "thead", "tbody", "tr", "th", "td"}
-    assert render(markdown.fenced("```\n# no heading")).count("<pre>") == 1
+    assert render(tables.fenced("```\n# no heading")).count("<pre>") == 1

@@ -9,6 +9,7 @@ import pytest
 from lmlab.lab.scaffold import create
 
 pytestmark = pytest.mark.xdist_group("finished")
+SHORT = {"steps": 10}
 ALWAYS = {"validate", "results", "report"}
 
 
@@ -21,7 +22,7 @@ def test_a_stage_reads_only_what_it_declares(finished):
         outs = [finished / out["path"] for out in stage.get("outs", [])]
         paths = [out if out.parent.name == "records" else out / "record.json" for out in outs]
         records = [json.loads(path.read_text()) for path in paths if path.exists()]
-        assert len(records) == (name != "validate"), name
+        assert len(records) == (name != "validate" and "recipe@" not in name), name
         for record in records:
             if name == "results":  # its record takes in those of all the others
                 assert {"text", "data/scores/kn6", "src/lmlab/nets/head.py"} <= {
@@ -47,13 +48,30 @@ def test_one_models_param_reruns_that_model_and_what_follows(lab):
     assert labs.ran(labs.run(lab, "dvc repro")) == ALWAYS | own
 
 
-def test_figures_counts_samplers_and_extensions_retrain_no_network(lab):
-    for file in (
-        "plotting",
-        "ngram/counts",
-        "rope_scaling",
-        "sampling/filters",
-    ):
+def test_an_edit_of_a_recipe_reaches_those_that_extend_it_and_no_other(lab):
+    def trained(output):
+        return {stage for stage in labs.ran(output) if stage.startswith("train@")}
+
+    labs.set_params(lab, networks={"dense": {"recipe": "retrieval", "seeds": 1, "train": SHORT}})
+    command = "dvc repro train@dense train@fast"
+    assert trained(labs.run(lab, command)) == {"train@dense"}
+    labs.set_params(lab, recipes={"modern": {"train": {"seed": 3}}})
+    assert "train@dense is stale" in labs.run(lab, "lmlab sample dense", fails=True)
+    labs.run(lab, "lmlab sample fast --max-tokens 1")
+    assert trained(labs.run(lab, command)) == {"train@dense"}
+
+
+def test_the_record_of_the_code_is_the_same_whether_or_not_torch_was_needed(finished):
+    counts, network = (
+        json.loads((finished / f"data/scores/{name}/record.json").read_text())
+        for name in ("kn6", "dense")
+    )
+    assert "torch" in network["libraries"].keys() - counts["libraries"].keys()
+    assert counts["code"] == network["code"] and "src/lmlab/nets/lstm.py" in counts["code"]
+
+
+def test_figures_counts_samplers_and_loading_retrain_no_network(lab):
+    for file in ("report/plotting", "ngram/counts", "models/model", "sampling/filters"):
         labs.append(lab / f"src/lmlab/{file}.py")
     ran = labs.ran(labs.run(lab, "dvc repro"))
     assert {"report", "count@kn6", "extension@dense"} <= ran

@@ -51,7 +51,7 @@ def test_an_edit_just_after_a_stage_is_found_and_the_stage_runs_again(counted, s
     assert f"finished {stage}" in labs.run(counted, "lmlab repro score@kn6")
     after = labs.contents(counted, "data")
     assert labs.contents(counted, "data/scores") != before
-    labs.run(counted, "rm -r data dvc.lock && dvc repro score@kn6")  # from the run cache
+    labs.run(counted, "rm -r data dvc.lock && dvc repro recipe score@kn6")  # from the run cache
     assert labs.contents(counted, "data") == after
 
 
@@ -194,3 +194,37 @@ def test_a_labs_workflow_gates_its_claims_and_shows_what_changed(counted, tmp_pa
     assert "FAILS Counting helps" in output and "ngrams.kn6.order" in output and "kn6.bpc" in output
     labs.run(counted, "git checkout HEAD~ params.yaml && lmlab repro")
     assert "1 hold" in workflow(fails=False)
+
+
+def test_each_command_of_a_stage_has_its_own_shell(counted):
+    stage = "  mine:\n    cmd: [%s, 'rm -f x; echo done > two.txt']\n    outs: [one.txt]\n"
+    stages = (counted / "dvc.yaml").read_text()
+    (counted / "dvc.yaml").write_text(stages + stage % "'echo a > one.txt; no_such_cmd'")
+    assert "mine failed" in labs.run(counted, "lmlab repro mine", fails=True)
+    assert "mine:" not in (counted / "dvc.lock").read_text() and not list(counted.glob("two.txt"))
+    (counted / "dvc.yaml").write_text(stages + stage % "'echo a > one.txt; cd text'")
+    labs.run(counted, "lmlab repro mine && cat two.txt")
+
+
+def test_the_callers_thread_count_limits_the_jobs(counted):
+    labs.set_params(counted, ngrams=dict.fromkeys("ab", labs.DEFAULT["ngrams"]["unigram"]))
+    output = labs.run(counted, "lmlab repro count@a count@b", OMP_NUM_THREADS="1")
+    assert re.findall(r"(started|finished) +count", output) == ["started", "finished"] * 2
+
+
+def test_a_model_is_named_once_and_a_typo_loses_no_name(counted):
+    params = labs.read_yaml(counted / "params.yaml")
+    entry = params.pop("ngrams")["kn6"]
+    labs.write_params(counted, params | {"ngarms": {"kn6": entry}})
+    assert "ngarms is not one of" in labs.run(counted, "lmlab repro", fails=True)
+    assert labs.read_yaml(counted / "params.yaml")["models"] == ["kn6"]
+    labs.write_params(counted, params | {"ngrams": {"other": entry}})
+    assert "`lmlab repro`" in labs.run(counted, "dvc repro", fails=True)
+    assert "`other` has" in labs.run(counted, "lmlab repro other")
+    assert labs.read_yaml(counted / "params.yaml")["models"] == ["other"]
+
+
+def test_an_older_python_gets_one_line(counted):
+    older = "import sys; sys.version_info = 3, 14; import stages"
+    output = labs.run(counted, f"python -c '{older}'", fails=True)
+    assert output.startswith("error: lmlab needs Python 3.15") and output.count("\n") == 1

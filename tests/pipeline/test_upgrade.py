@@ -1,18 +1,22 @@
-"""Labs and models that release 0.1.0 made."""
+"""Labs and models that earlier releases made."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 
 import labs
+import numpy as np
 import pytest
 import tiny
+import torch
 
 from lmlab import api
+from lmlab.export.adapter import LmlabForCausalLM
 
 pytestmark = pytest.mark.xdist_group("release")
-RELEASE = "2cbf59f"
+RELEASES = {1: "2cbf59f", 2: "51dfb7a"}  # by the format of their model folders
 SCORE = "lmlab score kn6 text/book.txt --json"
 WRITE_MODELS = """
 import json, pathlib, tiny
@@ -21,16 +25,24 @@ scores = {}
 for name, stored in tiny.every_model().items():
     stored.write(pathlib.Path(name))
     scores[name] = api.load(name).score_text(tiny.random_text(100, seed=1)).bpc
+if "counts" in scores:
+    api.load("counts").export("exported")
 print(json.dumps(scores))
 """
 
 
+@pytest.fixture(scope="module", params=RELEASES)
+def version(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
+def release(version, tmp_path_factory):
     """Its source, from git."""
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=tiny.ROOT, capture_output=True)
+    command = ["git", "archive", RELEASES[version]]
+    archive = subprocess.run(command, cwd=tiny.ROOT, capture_output=True)
     if archive.returncode and not os.environ.get("CI"):
-        pytest.skip("this checkout lacks the history that has release 0.1.0")
+        pytest.skip("this checkout lacks the history that has the earlier releases")
     folder = tmp_path_factory.mktemp("release")
     subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
     return folder
@@ -50,14 +62,19 @@ def old(made_by_release, tmp_path):
     return tmp_path / "old"
 
 
-def test_models_of_format_1_keep_their_scores(release, tmp_path):
+def test_stored_models_keep_their_scores(version, release, tmp_path):
     env = labs.ENV | {"PYTHONPATH": os.pathsep.join([f"{release}/src", f"{release}/tests"])}
     scores = json.loads(subprocess.check_output([sys.executable, "-c", WRITE_MODELS], env=env))
     assert {"lstm", "window", "mla", "moe-full", "fast", "kn", "nested"} <= set(scores)
     for name, bpc in scores.items():
-        assert json.loads((tmp_path / name / "config.json").read_text())["format"] == 1
+        assert json.loads((tmp_path / name / "config.json").read_text())["format"] == version
         now = api.load(name).score_text(tiny.random_text(100, seed=1)).bpc
         assert now == pytest.approx(bpc, abs=1e-5), name
+    if version > 1:  # its exports for the adapter hold a model of its format
+        exported = LmlabForCausalLM.from_pretrained("exported")
+        tokens = np.arange(8)[None]
+        ours = api.load("counts").raw.predict(tokens)
+        np.testing.assert_allclose(exported(torch.from_numpy(tokens)).logits, ours, atol=1e-5)
 
 
 def test_an_upgrade_keeps_the_users_edits_and_the_scores(old, tmp_path):
@@ -67,7 +84,7 @@ def test_an_upgrade_keeps_the_users_edits_and_the_scores(old, tmp_path):
     assert "commit your changes" in labs.run(old, "lmlab upgrade", fails=True)
     labs.run(old, "lmlab repro -j 1 score@kn6 && git add --all && git commit -qm Mine")
     score = json.loads(labs.run(old, SCORE))["bpc"]  # by the lab's own release
-    assert "--recipe" in labs.run(old, "lmlab train --help")  # which that release lacks
+    assert "--recipe" in labs.run(old, "lmlab train --help")  # which the first release lacks
 
     labs.run(old, "lmlab upgrade")
     assert not labs.run(old, "git status --porcelain")
@@ -82,6 +99,7 @@ def test_an_upgrade_keeps_the_users_edits_and_the_scores(old, tmp_path):
     )
     assert "# my remark" in (old / "params.yaml").read_text()
     assert "sweeps" not in labs.read_yaml(old / "params.yaml")
+    assert (old / ".python-version").read_text() == "3.15\n"
     labs.run(old, "lmlab repro kn6")  # which validates all of the params
     assert json.loads(labs.run(old, SCORE))["bpc"] == pytest.approx(score, abs=1e-6)
 
@@ -90,6 +108,19 @@ def test_an_upgrade_keeps_the_users_edits_and_the_scores(old, tmp_path):
     assert labs.run(old, "git rev-parse HEAD") == head
 
 
+@pytest.mark.parametrize("version", [2], indirect=True)
+def test_a_lab_that_followed_the_earlier_manual_on_extending_keeps_working(release, old):
+    manual = (release / "docs/extending.md").read_text()
+    for language, code in re.findall(r"(?s)```(diff|python|jinja)\n(.*?)```", manual):
+        labs.apply(old, language, code)
+    net = {"family": "bag", "width": 8, "span": 2, "logit_cap": 15}
+    bag = {"recipe": "early", "tokenizer": "char", "seeds": 1, "search": None, "net": net}
+    labs.set_params(old, networks={"bag": bag}, studies={"backwards": {"bag": {"tokens": 100}}})
+    labs.run(old, "git add --all && git commit -qm Mine && lmlab upgrade")
+    assert "finished backwards@bag" in labs.run(old, "lmlab repro backwards@bag")
+
+
+@pytest.mark.parametrize("version", [2], indirect=True)
 def test_a_conflict_is_named_and_can_be_undone(old):
     labs.run(
         old, "sed -i.bak 's/^version = .*/version = \"7\"/' pyproject.toml; git commit -qam Mine"
@@ -100,12 +131,14 @@ def test_a_conflict_is_named_and_can_be_undone(old):
     assert (labs.contents(old, "src", "stages"), (old / "params.yaml").read_text()) == before
 
 
+@pytest.mark.parametrize("version", [2], indirect=True)
 def test_a_text_that_dvc_holds_stays_out_of_git(old):
     labs.append(old / ".gitignore", "/text\n")  # as `lmlab init` leaves it for a large text
     labs.run(old, "git commit --quiet --all --amend --no-edit && lmlab upgrade")
     labs.run(old, "git check-ignore text/new.txt && git check-ignore .DS_Store")
 
 
+@pytest.mark.parametrize("version", [2], indirect=True)
 def test_without_the_first_commit_nothing_is_guessed(old):
     labs.run(old, "git commit --quiet --amend --message Squashed")
     assert "lacks the commit" in labs.run(old, "lmlab upgrade", fails=True)

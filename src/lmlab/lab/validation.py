@@ -84,11 +84,10 @@ def _models(params: Params, tokenizers: list[str]) -> list[str]:
     _mixtures(params, configs, defined)
 
     models = params.get("models", list[str])
-    for name in models:
-        _among(name, configs, "models")
-    for name in configs:
-        if models.count(name) != 1:
-            raise LabError(f"models must list {name} once, for DVC; `lmlab repro` sees to that")
+    for name in [*models, *configs]:
+        if name not in configs or models.count(name) != 1:
+            rule = "must be defined, and listed once for DVC; `lmlab repro` keeps this list"
+            raise LabError(f"models: {name} {rule}")
     return models
 
 
