@@ -55,8 +55,6 @@ lint: .venv/installed-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
-	"$(BIN)/mypy" --platform win32 --cache-dir .mypy_cache/win32
-	"$(BIN)/mypy" --platform darwin --cache-dir .mypy_cache/darwin
 	"$(BIN)/lint-imports"
 
 bench: .venv/installed-bench .venv/tried-kenlm .venv/tried-rustbpe

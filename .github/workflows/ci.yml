@@ -60,6 +60,7 @@ jobs:
         with:
           python-version-file: .python-version
       - run: pip install uv
-      - run: uv pip install --system --torch-backend cpu --constraint constraints.txt --editable ".[test]"
+      - run: uv pip install --system --torch-backend cpu --constraint constraints.txt --editable ".[test,lint]"
+      - run: mypy
       - run: pytest --ignore tests/pipeline -m "not kenlm and not llama_cpp"
       - run: lmlab init build/demo --profile demo && cd build/demo && lmlab repro && lmlab check
