@@ -148,7 +148,12 @@ def moe():
 def _model():
     config = _config(GPT2)
     arrays = {name: t.numpy() for name, t in Network(config.net, VOCAB).state_dict().items()}
-    about = {"kind": "network", "primer": 0, "params": config.model_dump()}
+    about = {
+        "kind": "network",
+        "tokenizer_kind": "char",
+        "primer": 0,
+        "params": config.model_dump(),
+    }
     return build(
         SavedModel(about, arrays, CharacterTokenizer(map(chr, range(VOCAB))).to_json()), RUNTIME
     )
