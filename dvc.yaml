@@ -13,7 +13,6 @@ vars:
       - &training src/lmlab/training
       - &models src/lmlab/models
       - &scoring src/lmlab/scoring
-      - &metrics src/lmlab/scoring/metrics.py
       - &comparisons src/lmlab/comparisons
       - &subject src/lmlab/studies/subject.py
   # Empty defaults, so that any of these blocks can be deleted from params.yaml.
@@ -75,21 +74,21 @@ stages:
       deps: ["data/tokenizers/${item.tokenizer}", *pins, stages/count.py, *core, *tokenizers, *ngram]
       outs: ["data/models/${key}"]
 
-  # A network's params cannot name the recipes that its own extends, so it depends on this file.
-  recipe:
-    foreach: ${recipes}
-    do:
-      cmd: python -m stages.recipe ${key}
-      params: [recipes]
-      deps: [stages/recipe.py, *core]
-      outs: ["data/recipes/${key}.json"]
+  # A network's deps cannot name the recipes that its own extends, nor the files of its idea.
+  entries:
+    cmd: python -m stages.entries
+    params: [params.yaml: ]
+    deps: [stages/entries.py, *core]
+    outs:
+      - data/entries
+      - .ideas: {cache: false}
 
   train:
     foreach: ${networks}
     do:
       cmd: python -m stages.train ${key}
       params: ["networks.${key}", "recipes.${item.recipe}", runtime]
-      deps: ["data/tokenizers/${item.tokenizer}", "data/recipes/${item.recipe}.json", *pins,
+      deps: ["data/tokenizers/${item.tokenizer}", "data/entries/${key}.json", *pins,
         stages/train.py, *core, *tokenizers, *nets, *training]
       outs: ["data/models/${key}", "data/training/${key}"]
       plots:
@@ -216,7 +215,8 @@ stages:
     cmd: python -m stages.results
     params: [params.yaml: ]
     deps: [data, reports/pins/analysis.txt, stages/results.py,
-      *core, *tokenizers, *metrics, *comparisons, src/lmlab/report/results.py]
+      *core, *tokenizers, *ngram, *nets, *training, *models, *scoring, *comparisons,
+      src/lmlab/experiments, src/lmlab/report/results.py]
     metrics:
       - reports/metrics.json: {cache: false}
     outs:

@@ -224,7 +224,7 @@ recipes:
   study:
     extends: modern
     seeds: 3
-    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
+    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05]}}}
   # `modern`, on windows that teach its attention to copy.
   retrieval:
     extends: modern
@@ -238,7 +238,7 @@ recipes:
       rollbacks: 0
   early:
     seeds: 3
-    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
+    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05]}}}
     net: {context: 64, init: zero, embedding_std: 1.0}
     train:
       steps: 400
@@ -337,7 +337,7 @@ recipes:
   # On so little text that many epochs are cheap.
   many-epochs:
     seeds: 3
-    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05, 0.1]}}}
+    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05]}}}
     net:
       family: transformer
       layers: 2

@@ -4,14 +4,19 @@ from pathlib import Path
 
 from lmlab.core.folders import MODELS, RECORD
 from lmlab.core.params import Params
-from lmlab.core.saved import write_seeds
+from lmlab.core.saved import read_failure, write_failure, write_seeds
 from lmlab.lab.stage.main import run, stage_runtime
 from lmlab.models.mixing import MixtureConfig, mix
 
 
 def main(params: Params, name: str) -> Path:
     config = params.get(f"mixtures.{name}", MixtureConfig)
-    write_seeds(mix(name, config, stage_runtime(params)), MODELS / name)
+    if failure := next(
+        filter(None, (read_failure(MODELS / each) for each in config.members)), None
+    ):
+        write_failure(type(failure)(f"a member has no score: {failure}"), MODELS / name)
+    else:
+        write_seeds(mix(name, config, stage_runtime(params)), MODELS / name)
     return MODELS / name / RECORD
 
 

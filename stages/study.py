@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from lmlab.core.errors import TextTooShort
+from lmlab.core.errors import Aborted, Failure, TextTooShort
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import RECORD, STUDIES
 from lmlab.core.params import Params
@@ -20,6 +20,10 @@ def main(params: Params, kind: str, name: str) -> Path:
             result = study.measure(entry, settings)
         except TextTooShort as reason:
             result = {"skipped": str(reason)}
+        except Aborted:
+            raise
+        except Failure as failure:
+            result = {"skipped": f"its model has no score: {failure}"}
         write_json(folder / "summary.json", result)
     return STUDIES / kind / name / RECORD
 

@@ -1,22 +1,25 @@
 """Train or fine-tune one network: its search, if it has one, and each of its seeds."""
 
+from functools import partial
 from os.path import normpath
 from pathlib import Path
 
-from lmlab.core.files import atomic_folder, remove, write_json
+from lmlab.core.errors import Aborted, Failure
+from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import CHECKPOINTS, CURVES, MODELS, RECORD, SPLITS, TRAINING, seed_folder
 from lmlab.core.params import Json, Params, Runtime
-from lmlab.core.saved import SavedModel, write_seeds
+from lmlab.core.saved import SavedModel, write_failure, write_seeds
+from lmlab.lab.runs.cache import RunCache, run_key
+from lmlab.lab.stage.inputs import INPUTS
 from lmlab.lab.stage.main import refuse_edits, run
-from lmlab.lab.stage.source import source_digest
 from lmlab.nets.device import prepare
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training import ranks
 from lmlab.training.callbacks.observers import Checkpoint, CurveFile, ProgressBar
 from lmlab.training.entries import Entry, fine_tuning, read_entry, require_network
-from lmlab.training.loop import Callback
 from lmlab.training.run import Result, Run
 from lmlab.training.search import train_entry
+from lmlab.training.train import train
 
 
 def describe(params: Params, name: str, block: str) -> tuple[Entry, Run]:
@@ -34,6 +37,24 @@ def describe(params: Params, name: str, block: str) -> tuple[Entry, Run]:
     return entry, Run(entry.candidates[0], data, params.get("runtime", Runtime), parent)
 
 
+def train_all(params: Params, name: str, block: str, curve: CurveFile) -> list[Result]:
+    entry, first_run = describe(params, name, block)
+    for source in entry.idea.sources.values() if entry.idea else []:
+        INPUTS.add(source.path)
+    cache = RunCache(enabled=ranks.is_first())
+
+    def observed(each: Run) -> Result:
+        label, checkpoint = f"{name}, {each.label}", CHECKPOINTS / run_key(each)
+        # An idea may have state that no checkpoint holds.
+        resuming = [] if each.idea else [Checkpoint(checkpoint, label)]
+        return train(each, [*resuming, curve, ProgressBar(label)])
+
+    config, device = first_run.config.train, prepare(first_run.runtime)
+    ranks.relaunch(device, config.processes, config.machines, "stages.train", name, block)
+    with ranks.joined(device):
+        return train_entry(entry, first_run, partial(map, partial(cache.through, observed)))
+
+
 def write_log(result: Result, folder: Path) -> None:
     write_json(folder / "summary.json", result.log)
     if any(result.expert_load):
@@ -43,20 +64,21 @@ def write_log(result: Result, folder: Path) -> None:
 
 
 def main(params: Params, name: str, block: str = "networks") -> Path | None:
-    entry, first_run = describe(params, name, block)
-    checkpoints, curve = CHECKPOINTS / f"train@{name}", CurveFile(CURVES / f"{name}.csv")
-
-    def observers(each: Run, label: str) -> list[Callback]:
-        path = checkpoints / f"{source_digest()[:16]}{each.digest()[:16]}"
-        label = f"{name}, {label}"
-        return [Checkpoint(path, label), curve, ProgressBar(label)]
-
-    config, device = first_run.config.train, prepare(first_run.runtime)
-    ranks.relaunch(device, config.processes, config.machines, "stages.train", name, block)
-    with ranks.joined(device):
-        results = train_entry(entry, first_run, observers)
-        if ranks.rank() > 0:
+    curve = CurveFile(CURVES / f"{name}.csv")
+    try:
+        results = train_all(params, name, block, curve)
+    except Aborted:
+        raise
+    except Failure as failure:
+        if not ranks.is_first():
             return None
+        for folder in (MODELS, TRAINING):
+            write_failure(failure, folder / name)
+        curve.write([])
+        print(f"{name}: {failure.verdict}: {failure}")
+        return MODELS / name / RECORD
+    if not ranks.is_first():
+        return None
 
     refuse_edits(params)
     write_seeds([result.model for result in results], MODELS / name)
@@ -65,7 +87,6 @@ def main(params: Params, name: str, block: str = "networks") -> Path | None:
             write_log(result, seed_folder(folder, index))
     log = results[0].log
     curve.write(log["curve"])
-    remove(checkpoints)
     print(f"{name}: {log['steps']:,} steps, {results[0].seconds:.2f} s in training")
     if log["start"]:
         before, after = log["start"]["held_out_bits"], log["kept"]["held_out_bits"]

@@ -15,4 +15,6 @@ lazy from lmlab.lab.scaffold.upgrade import upgrade as upgrade
 lazy from lmlab.lab.sizing import optimal_size as optimal_size
 lazy from lmlab.lab.sizing import size as size
 lazy from lmlab.lab.train import train as train
+lazy from lmlab.lab.trying.ideas import try_ideas as try_ideas
 lazy from lmlab.models.model import Model as Model
+lazy from lmlab.models.modules import from_module as from_module

@@ -1,6 +1,7 @@
 """The `lmlab` command."""
 
 import json
+import re
 import sys
 from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
 from collections import Counter
@@ -14,8 +15,10 @@ from lmlab import api
 from lmlab.core.errors import LabError, plain_errors
 lazy from lmlab.lab.overrides import parse_changes, repeating
 lazy from lmlab.lab.train import default_recipe
+lazy from lmlab.lab.trying.printing import describe
 
 MODEL = "a name from params.yaml, a model folder, or hf:OWNER/NAME"
+CLUSTER = "send the runs to the Dask scheduler at this address"
 
 
 class Parser(ArgumentParser):
@@ -26,6 +29,10 @@ class Parser(ArgumentParser):
 def extension(text: str) -> dict[str, Any]:
     method, factor, *beta = text.split(":")
     return {"method": method, "factor": int(factor)} | ({"beta": float(*beta)} if beta else {})
+
+
+def numbers(text: str) -> list[float]:
+    return [float(each) for each in text.split(",")]
 
 
 def _show(result: Mapping[str, Any], as_json: bool) -> None:
@@ -75,6 +82,26 @@ def repro(**options: Any) -> None:
         print(f"\n{answer}")
 
 
+def try_(
+    ideas: list[str], as_json: bool = False, changes: Sequence[str] = (), **options: Any
+) -> None:
+    """Train ideas, each a file of plain PyTorch, and their baseline, and give each a verdict.
+
+    example: lmlab try conv.py"""
+
+    def show(result: dict[str, Any]) -> None:
+        print(json.dumps(result) if as_json else f"{describe(result)}\n", flush=True)
+
+    api.try_ideas(ideas, show, **parse_changes([*changes]) | options)
+
+
+def worker(address: str, **options: Any) -> None:
+    """Do the runs that a Dask scheduler hands out, until interrupted.
+
+    example: lmlab worker tcp://127.0.0.1:8786"""
+    api.join_cluster(address, **options)
+
+
 def check(partial: bool = False) -> None:
     """Hold the results against claims.yaml.
 
@@ -101,25 +128,27 @@ def status(clean: bool = False) -> None:
     sys.exit(bool(problems))
 
 
-def sample(
-    model: str, extend: Any = None, precision: str = "fp32", prompt: str = "", **options: Any
-) -> None:
+def _load(options: dict[str, Any]) -> api.Model:
+    """Takes what it uses out of `options`."""
+    loading = options.keys() & {"model", "extend", "precision", "idea"}
+    return api.load(**{key: options.pop(key) for key in loading})
+
+
+def sample(prompt: str = "", **options: Any) -> None:
     """Write text: the prompt, then what the model adds.
 
     example: lmlab sample fast --prompt "The " --max-tokens 200 --top-p 0.9"""
-    pieces = api.load(model, extend, precision).stream(prompt, **options)
+    pieces = _load(options).stream(prompt, **options)
     for piece in chain([prompt], pieces, ["\n"]):
         sys.stdout.buffer.write(piece.encode())
         sys.stdout.buffer.flush()
 
 
-def score(
-    model: str, extend: Any = None, precision: str = "fp32", as_json: bool = False, **options: Any
-) -> None:
+def score(as_json: bool = False, **options: Any) -> None:
     """Measure a model's loss on a text file.
 
     example: lmlab score fast README.md --html surprise.html"""
-    _show(api.load(model, extend, precision).score(**options).to_json(), as_json)
+    _show(_load(options).score(**options).to_json(), as_json)
 
 
 def compare(a: str, b: str, as_json: bool = False, **options: Any) -> None:
@@ -175,7 +204,7 @@ def parser() -> Parser:
     def command(run: Callable[..., None], *shared: str) -> Callable[..., Any]:
         summary, _, example = (run.__doc__ or "").partition("\n\n")
         own = commands.add_parser(
-            run.__name__,
+            run.__name__.removesuffix("_"),
             help=summary,
             description=summary,
             epilog=example.strip(),
@@ -194,6 +223,10 @@ def parser() -> Parser:
         if "precision" in shared:
             precision = "of a network's matrix products (default fp32)"
             own.add_argument("--precision", choices=["fp32", "bf16"], help=precision)
+            idea = (
+                "run this file, which the network was trained with, if params.yaml does not name it"
+            )
+            own.add_argument("--idea", metavar="FILE", help=idea)
         if "encoding" in shared:
             own.add_argument("--encoding", help="of the text (default utf-8)")
             own.add_argument("--field", metavar="NAME", help="a table's column of text")
@@ -227,6 +260,28 @@ def parser() -> Parser:
     add = command(repro)
     add("targets", nargs="*", metavar="NAME", help="comparisons, models or stages (default: all)")
     add("-j", "--jobs", type=int, help="stages at once (default: as many as there are cores for)")
+    add("--cluster", metavar="ADDRESS", help=CLUSTER)
+
+    add = command(try_, "json")
+    add("ideas", nargs="+", metavar="IDEA.py")
+    add("--recipe", metavar="NAME", help="that the ideas change (default study)")
+    add("--against", metavar="NAME", help="a model or an earlier idea (default: the recipe)")
+    add(
+        "--margin", type=float, metavar="X", help="the least difference that matters (default 0.02)"
+    )
+    add("--max-seeds", type=int, metavar="N", help="the most to spend on a side (default 20)")
+    add("--scale", type=numbers, metavar="1,4", help="run at these multiples of the steps")
+    add("--confirm", action="store_true", help="judge afresh: new seeds, the text's other half")
+    change = "change a param of both sides, or the idea's own, as in settings.size=5"
+    add("-S", "--set", dest="changes", action="append", metavar="KEY=VALUE", help=change)
+    add("--timeout", type=float, metavar="S", help="seconds that an idea may stall (default 60)")
+    add("-j", "--jobs", type=int, help="runs at once (default: as many as there are cores for)")
+    add("--cluster", metavar="ADDRESS", help=CLUSTER)
+
+    add = command(worker)
+    add("address", metavar="ADDRESS", help="of the scheduler, as in tls://host:8786")
+    add("-j", "--jobs", type=int, help="runs at once (default: as many as there are cores for)")
+    add("--host", help="listen here; without TLS, whoever can reach it can run code")
 
     add = command(check)
     add("--partial", action="store_true", help="check data/ for the stages that are up to date")
@@ -277,7 +332,7 @@ def _belongs_to_lab(command: str) -> bool:
     is_model = Path("model.safetensors").exists()  # which never runs code, whatever it holds
     if not is_lab or is_model or own.samefile(__file__) or command in ("init", "upgrade"):
         return False
-    return f"def {command}(".encode() in own.read_bytes()
+    return bool(re.search(f"def {re.escape(command)}_?\\(".encode(), own.read_bytes()))
 
 
 def main() -> None:

@@ -1,14 +1,14 @@
 """Whether one model is better than another, beyond the luck of the text and of the seeds.
 
 Each side is a table of losses, with a row for each seed and a column for each block of the text.
-The variance of the difference between the two means has three parts: how the difference varies
-from block to block, and how each side's mean varies from seed to seed. Each is estimated from few
-values, so the interval is Student's, with Welch and Satterthwaite's degrees of freedom.
+The variance of the difference between the two means has two parts: how it varies from block to
+block, and from seed to seed. Each is estimated from few values, so each gets its own Student's
+quantile, and the two half-widths add as the sides of a right triangle do (Banerjee, 1961).
 """
 
 import math
-from dataclasses import dataclass
-from typing import Literal, TypedDict
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 from scipy.special import stdtrit as student_quantile
@@ -19,7 +19,7 @@ CONFIDENCE, POWER = 0.95, 0.8
 # Blocks are long, because neighbouring characters are not independent.
 MAX_BLOCKS, MIN_BLOCKS, MIN_BLOCK = 30, 10, 100
 
-Verdict = Literal["better", "worse", "within noise", "needs seeds"]
+Verdict = Literal["better", "worse", "equivalent", "within noise", "needs seeds"]
 
 
 class Difference(TypedDict):
@@ -34,10 +34,14 @@ class Difference(TypedDict):
 class Losses:
     blocks: Floats  # (seeds, blocks), in bits a character
     seeded: bool  # whether another seed would give another model
+    luck: object = None  # the first seed and the tokenizer: sides that have the same are paired
 
     @property
     def lacks_seeds(self) -> bool:
         return self.seeded and len(self.blocks) < 2
+
+    def first(self, seeds: int) -> Losses:
+        return replace(self, blocks=self.blocks[:seeds])
 
 
 def block_means(bits: Floats) -> Floats:
@@ -47,10 +51,19 @@ def block_means(bits: Floats) -> Floats:
     return np.add.reduceat(bits, starts) * count / len(bits)
 
 
-def _seed_variance(losses: Floats) -> tuple[float, int]:
-    """Of the mean over the seeds, with its degrees of freedom."""
-    seeds = len(losses)
-    return (float(losses.mean(1).var(ddof=1)) / seeds, seeds - 1) if seeds > 1 else (0.0, 1)
+class Noise(NamedTuple):
+    variance: float
+    freedom: float
+
+    def reach(self, probability: float) -> float:
+        return float(student_quantile(self.freedom, probability)) * math.sqrt(self.variance)
+
+
+def _seed_noise(tables: list[Floats]) -> Noise:
+    """Of a sum of independent means, with Welch and Satterthwaite's degrees of freedom."""
+    parts = [(t.mean(1).var(ddof=1) / len(t), len(t) - 1) for t in tables if len(t) > 1]
+    variance = float(sum(part for part, _ in parts))
+    return Noise(variance, 1 / sum((v / variance) ** 2 / n for v, n in parts) if variance else 1)
 
 
 def _counted_twice(losses: Floats) -> float:
@@ -61,27 +74,36 @@ def _counted_twice(losses: Floats) -> float:
     return float(np.square(residuals).sum()) / freedom / losses.size
 
 
-def compare(a: Losses, b: Losses) -> Difference:
-    """`b - a`. If a side lacks seeds, the interval covers only the noise that could be seen."""
+def noise(a: Losses, b: Losses) -> tuple[Noise, Noise]:
+    """Of the text, and of the seeds. Pairs are independent of each other, however alike within."""
+    paired = a.luck is not None and a.luck == b.luck and len(a.blocks) == len(b.blocks)
+    tables = [b.blocks - a.blocks] if paired else [a.blocks, b.blocks]
     by_block = b.blocks.mean(0) - a.blocks.mean(0)
-    text = (
-        by_block.var(ddof=1) / len(by_block) - _counted_twice(a.blocks) - _counted_twice(b.blocks)
-    )
-    parts = [(max(text, 0), len(by_block) - 1), _seed_variance(a.blocks), _seed_variance(b.blocks)]
-    variance = sum(part for part, _ in parts)
-    freedom = 1 / sum((part / variance) ** 2 / n for part, n in parts) if variance else 1
+    text = by_block.var(ddof=1) / len(by_block) - sum(map(_counted_twice, tables))
+    return Noise(max(text, 0), len(by_block) - 1), _seed_noise(tables)
 
-    difference, error = float(by_block.mean()), math.sqrt(variance)
-    margin = float(student_quantile(freedom, (1 + CONFIDENCE) / 2)) * error
-    verdict: Verdict = "better" if difference < 0 else "worse"
-    if abs(difference) <= margin:
-        verdict = "within noise"
-    if a.lacks_seeds or b.lacks_seeds:
-        verdict = "needs seeds"
+
+def verdict_of(difference: float, reach: float, margin: float | None) -> Verdict:
+    if margin and abs(difference) + reach < margin:
+        return "equivalent"
+    if abs(difference) <= reach:
+        return "within noise"
+    return "better" if difference < 0 else "worse"
+
+
+def compare(a: Losses, b: Losses, margin: float | None = None, looks: int = 1) -> Difference:
+    """`b - a`. If a side lacks seeds, the interval covers only the noise that could be seen.
+
+    It holds at each of so many `looks` at once. Each has further seeds, and the same text.
+    """
+    text, seeds = noise(a, b)
+    tail, difference = (1 - CONFIDENCE) / 2, float(b.blocks.mean() - a.blocks.mean())
+    reach = math.hypot(text.reach(1 - tail), seeds.reach(1 - tail / looks))
+    lacks_seeds = a.lacks_seeds or b.lacks_seeds
     return {
         "difference": difference,
-        "low": difference - margin,
-        "high": difference + margin,
-        "detectable": margin + float(student_quantile(freedom, POWER)) * error,
-        "verdict": verdict,
+        "low": difference - reach,
+        "high": difference + reach,
+        "detectable": reach + math.hypot(text.reach(POWER), seeds.reach(POWER)),
+        "verdict": "needs seeds" if lacks_seeds else verdict_of(difference, reach, margin),
     }

@@ -1,7 +1,7 @@
 """One side of a comparison: what made a model, and each of its seeds' losses along the text."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 
 from lmlab.comparisons.intervals import Losses, block_means
 from lmlab.core.folders import SCORES, seed_folder, text_folder
+from lmlab.core.params import lookup
 from lmlab.core.protocol import Floats
 from lmlab.core.saved import Metadata, trained_networks
 from lmlab.scoring.metrics import Metrics, Summary
+from lmlab.scoring.tables import join
+from lmlab.scoring.texts import ScoredText
 
 type Reader = Callable[[Path], bytes]  # of the workspace, or of a revision
 
@@ -64,14 +67,32 @@ class Side:
         vocabulary, characters = score.get("vocabulary_sha256"), score["characters"]
         blocks = np.stack([block_means(bits_by_character(table, characters)) for table in tables])
         blocks *= characters / score["words"] if vocabulary else 1
-        losses = Losses(blocks, seeded=bool(trained_networks(config)))
+        seeds = [lookup(each, "params.train.seed") for each in trained_networks(config)]
+        luck = seeds, config.get("tokenizer_sha256")
+        losses = Losses(
+            blocks, bool(seeds), luck if seeds and None not in (*seeds, luck[1]) else None
+        )
         return cls(config, losses, vocabulary, text, score.get("text_sha256"))
+
+    @classmethod
+    def on(cls, config: Metadata, texts: list[ScoredText], name: str) -> Side:
+        """From one text under each seed's model."""
+        tables = [join(text.rows()) for text in texts]
+        metrics = texts[0].score(tables[:1]).to_json()
+        if vocabulary := texts[0].vocabulary:
+            metrics["vocabulary_sha256"] = vocabulary
+        return cls.of(config, tables, metrics, name)
 
     @classmethod
     def scored(cls, name: str, summary: Summary, read: Reader = Path.read_bytes) -> Side:
         text = judged_on(summary)
         score = summary if text == "valid" else summary["texts"][text]
         return cls.of(summary, token_tables(name, summary, read, text), score, text)
+
+    @classmethod
+    def joined(cls, seeds: list[Side]) -> Side:
+        blocks = np.concatenate([each.losses.blocks for each in seeds])
+        return replace(seeds[0], losses=replace(seeds[0].losses, blocks=blocks))
 
     @property
     def unit(self) -> str:

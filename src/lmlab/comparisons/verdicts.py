@@ -1,58 +1,18 @@
-"""Holding each side of a comparison against its baseline, with whatever makes that unfair."""
+"""Holding each side of a comparison against its baseline."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from statistics import fmean
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from lmlab.comparisons.intervals import Difference, compare
+from lmlab.comparisons.caveats import caveats
+from lmlab.comparisons.intervals import compare
+from lmlab.comparisons.multiplier import Trend
 from lmlab.comparisons.settings import ComparisonConfig
 from lmlab.comparisons.sides import Side, judged_on, obstacle
-from lmlab.core.saved import Metadata, trained_networks
+from lmlab.core.errors import Failure
 from lmlab.scoring.metrics import ModelResults
-
-MIN_STEPS = 100  # in which networks get past their start
-
-
-def listed(names: list[str]) -> str:
-    *others, last = (f"`{name}`" for name in names)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _groups(descriptions: list[tuple[str, str]]) -> str | None:
-    """Which names have which description, if there are several."""
-    groups = defaultdict(list)
-    for name, description in dict.fromkeys(descriptions):
-        groups[description].append(name)
-    parts = (f"{description} for {listed(names)}" for description, names in groups.items())
-    return "; ".join(parts) if len(groups) > 1 else None
-
-
-def _grid(config: Metadata) -> str:
-    grid = config["search"]["grid"] if "search" in config else {}
-    return " and ".join(f"`{path}` over {values}" for path, values in grid.items()) or "none"
-
-
-def caveats(configs: Mapping[str, Metadata]) -> Iterator[str]:
-    if outside := [name for name, config in configs.items() if "outside_data" in config]:
-        yield f"{listed(outside)} learned from outside data, which may hold the scored text."
-    networks = [
-        (name, each) for name, config in configs.items() for each in trained_networks(config)
-    ]
-    for name, network in networks:
-        for path in network["search"]["at_edge"] if "search" in network else []:
-            best = network["search"]["chosen"][path]
-            yield f"For `{name}`, the best `{path}` is {best}, at the edge of its grid."
-    if unequal := _groups([(name, _grid(network)) for name, network in networks]):
-        yield f"The searches differ: {unequal}."
-    elif len(dict(networks)) > 1 and "search" not in networks[0][1]:
-        yield "No side was searched, so a difference may come from how well a rate suits it."
-    made = [(n, each["trained_with"]) for n, each in networks if "trained_with" in each]
-    described = [(n, "{device}, {precision}, torch {torch}".format(**how)) for n, how in made]
-    if unequal := _groups(described):
-        yield f"The sides were not trained alike: {unequal}."
 
 
 class Mean(TypedDict):
@@ -61,8 +21,62 @@ class Mean(TypedDict):
     each: list[float]
 
 
-class Row(Difference):
-    ahead_by_step: int | None
+class Row(TypedDict):
+    """One side against its baseline. Each pair has the baseline's value first."""
+
+    verdict: str  # an interval's, or a failure's
+    reason: str | None  # of a failure, or of an open verdict
+    seeds: int
+    difference: float | None
+    low: float | None
+    high: float | None
+    detectable: float | None
+    losses: NotRequired[list[list[float]]]  # of each seed
+    parameters: NotRequired[list[int]]
+    flops: NotRequired[list[int | None]]
+    seconds: NotRequired[list[float | None]]  # of a run's steps; in no stage's output
+    chosen: NotRequired[list[dict[str, Any]]]  # by the searches
+    caveats: NotRequired[list[str]]
+    unit: NotRequired[str]
+    runs: NotRequired[int]  # that were trained just now; in no stage's output
+    roles: NotRequired[dict[str, list[str]]]  # of the parameters that an idea adds
+    ahead_by_step: NotRequired[int | None]
+
+    # With `scale`, the above are the largest budget's.
+    scale: NotRequired[float]
+    budgets: NotRequired[list[Row]]
+    trend: NotRequired[Trend]
+    multiplier: NotRequired[float | None]
+    multiplier_low: NotRequired[float | None]
+    multiplier_high: NotRequired[float | None]
+
+
+def failed_row(failure: Failure) -> Row:
+    return {
+        "verdict": failure.verdict,
+        "reason": str(failure),
+        "seeds": 0,
+        "difference": None,
+        "low": None,
+        "high": None,
+        "detectable": None,
+    }
+
+
+def row_of(a: Side, b: Side, difference: Any = None, reason: str | None = None) -> Row:
+    """By their fixed seeds, unless the `Difference` has been found already."""
+    return {
+        **(difference or compare(a.losses, b.losses)),  # type: ignore[typeddict-item]
+        "reason": reason,
+        "seeds": len(b.seeds),
+        "losses": [a.seeds, b.seeds],
+        "parameters": [side.config["size"]["parameters"] for side in (a, b)],
+        "flops": [side.config["size"]["flops"] for side in (a, b)],
+    }
+
+
+def mean_of(losses: list[float]) -> Mean:
+    return {"loss": fmean(losses), "seeds": len(losses), "each": losses}
 
 
 class Comparison(TypedDict):
@@ -71,8 +85,9 @@ class Comparison(TypedDict):
     leaderboard: bool
     text: str  # that the verdicts are on: "test", or else "valid"
     unit: str  # of the losses: bits per "character", or per "word"
+    margin: float | None
     baseline: str
-    means: dict[str, Mean]
+    means: dict[str, Mean]  # of the sides that have a score
     against: dict[str, Row]
     caveats: list[str]
     analyses: dict[str, Any]  # what each one's `measure` gave
@@ -92,41 +107,45 @@ def _analyse(kind: str, models: dict[str, ModelResults]) -> Any:
     return import_module(module).measure(models) if find_spec(module) else None
 
 
-def judge(config: ComparisonConfig, scored: dict[str, ModelResults]) -> Comparison:
-    """`scored` has the summary of each side, by name."""
-    baseline = config.sides[0]
-    sides = {name: Side.scored(name, scored[name]) for name in config.sides}
+# Trains what a comparison needs beyond its sides, and gives the rows of all but the first.
+type Experiments = Callable[[ComparisonConfig, dict[str, Side]], dict[str, Row]]
+
+
+def judge(
+    config: ComparisonConfig,
+    scored: dict[str, ModelResults],
+    failures: dict[str, Failure],
+    experiments: Experiments | None,
+) -> Comparison:
+    """The baseline is the first side that has a score."""
+    sides = {name: Side.scored(name, scored[name]) for name in config.sides if name in scored}
+    baseline = next(iter(sides))
     left_out = {name: why for name in sides if (why := obstacle(sides, baseline, name))}
-    models = {name: scored[name] for name in sides if name not in left_out}
-    others = list(models)[1:]
+    sides = {name: side for name, side in sides.items() if name not in left_out}
+    models, others = {name: scored[name] for name in sides}, list(sides)[1:]
+    if config.trains and experiments:
+        against = experiments(config, sides)
+    else:
+        against = {name: row_of(sides[baseline], sides[name]) for name in others}
+    against |= {name: failed_row(failures[name]) for name in config.sides if name in failures}
+    judged = {name: row for name, row in against.items() if "losses" in row}
+    models = {name: models[name] for name in (baseline, *judged)}
+
     # The curves and analyses are in bits per character, which a side with unknown words lacks.
     has_bpc = not sides[baseline].vocabulary and all("bpc" in each for each in models.values())
-    against: dict[str, Row] = {}
-    for name in others:
-        difference = compare(sides[baseline].losses, sides[name].losses)
-        ahead = _ahead_by_step(models[name], models[baseline]) if has_bpc else None
-        against[name] = {**difference, "ahead_by_step": ahead}
-
-    notes = [f"{why}." for why in left_out.values()] + list(caveats(models))
-    steps = max((m["training"]["steps"] for m in models.values() if "training" in m), default=0)
-    if others and 0 < steps < MIN_STEPS:
-        notes.append(
-            f"No network here took more than {steps} steps, "
-            "so this shows which starts faster, not which design is better."
-        )
+    for name, row in judged.items():
+        row["ahead_by_step"] = _ahead_by_step(models[name], models[baseline]) if has_bpc else None
+    own = max((row["losses"][0] for row in judged.values()), key=len, default=sides[baseline].seeds)
     return {
         "title": config.title,
         "about": config.about,
         "leaderboard": config.leaderboard,
         "text": judged_on(models[baseline]),
         "unit": sides[baseline].unit,
+        "margin": config.margin,
         "baseline": baseline,
-        "means": {
-            name: {"loss": fmean(side.seeds), "seeds": len(side.seeds), "each": side.seeds}
-            for name, side in sides.items()
-            if name in models
-        },
+        "means": {baseline: mean_of(own)} | {n: mean_of(r["losses"][1]) for n, r in judged.items()},
         "against": against,
-        "caveats": notes,
+        "caveats": [*(f"{why}." for why in left_out.values()), *caveats(models)],
         "analyses": {kind: _analyse(kind, models) for kind in config.analyses if has_bpc},
     }

@@ -15,6 +15,22 @@ class TextTooShort(LabError):
     """The text cannot support what was asked; a study reports this in place of a result."""
 
 
+class Failure(LabError):
+    """A run gave no model. Its side has this verdict in place of a score, and the others go on."""
+
+    verdict = "failed"
+
+
+class Invalid(Failure):
+    """The model reads what it must not, or its predictions are not probabilities."""
+
+    verdict = "invalid"
+
+
+class Aborted(Failure):
+    """The machine had a part in it, as when memory ran out, so it is no result to keep."""
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """End the process without a traceback on anything that is not a bug."""

@@ -4,12 +4,13 @@ from pathlib import Path
 
 VALIDATED = Path(".validated")  # the mark of a copy of the lab in which `validate` has passed
 CHECKPOINTS = Path(".checkpoints")  # outside the stages' outputs, which DVC deletes before a run
+IDEA_LINKS = Path(".ideas")  # to the files of ideas, through which DVC sees their edits
 RAW = Path("data/raw")
 CORPUS, GIVEN = RAW / "corpus.txt", RAW / "given"
 SPLITS = Path("data/splits")
 TRAIN, VALID, TEST = SPLITS / "train.txt", SPLITS / "valid.txt", SPLITS / "test.txt"
 OTHERS = SPLITS / "others"  # further texts that every model is scored on
-RECIPES = Path("data/recipes")
+ENTRIES = Path("data/entries")
 TOKENIZERS = Path("data/tokenizers")
 MODELS = Path("data/models")
 TRAINING = Path("data/training")

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from lmlab.core.errors import LabError
+from lmlab.core.errors import Failure, Invalid, LabError
 from lmlab.core.files import atomic_folder, read_json, regular, sha256_of, write_json
 from lmlab.core.folders import seed_folder
+from lmlab.core.ideas import Idea
 from lmlab.core.params import Json, lookup, parse
+from lmlab.core.probe import Probe
 
 FORMAT = 3
 WEIGHTS = "model.safetensors"
+FAILURE = "failure.json"  # in place of a model, and of all that would be made from it
 type Arrays = dict[str, NDArray[Any]]
 
 
@@ -30,11 +33,12 @@ class Size(TypedDict):
 
 class Trial(TypedDict):
     setting: Json
-    bpc: float | None  # None if the run diverged
+    bpc: float | None  # None if the run failed
+    repeats: NotRequired[list[float | None]]  # with further seeds, where two settings were close
 
 
 class Search(TypedDict):
-    grid: dict[str, list[Any]]
+    grid: dict[str, list[Any]]  # as given; trials may lie beyond it
     judged_on: str
     trials: list[Trial]
     chosen: Json
@@ -51,6 +55,12 @@ class Effective(TypedDict):
     threads: int
 
 
+class IdeaUsed(TypedDict):
+    sha256: str
+    changes_network: bool  # if so, the model cannot be loaded without it
+    path: NotRequired[str]
+
+
 class Metadata(TypedDict):
     kind: Literal["ngram", "network", "mixture"]
     tokenizer_kind: str
@@ -58,18 +68,22 @@ class Metadata(TypedDict):
     params: Json
     size: Size
     made_from: NotRequired[Json]  # the params of the corpus, the split and the tokenizer
+    tokenizer_sha256: NotRequired[str]
+    probe: NotRequired[Probe]
 
     # Of an n-gram model
     discounts: NotRequired[dict[str, list[float]]]
     fallback_orders: NotRequired[list[int]]
 
     # Of a network
-    origin: NotRequired[Literal["scratch", "fine-tuned", "pretrained"]]
+    origin: NotRequired[Literal["scratch", "fine-tuned", "pretrained", "module"]]
     outside_data: NotRequired[str]  # the pretrained model that it is, or descends from
     extension: NotRequired[Json]  # of its context
     trained_with: NotRequired[dict[str, str]]  # the device, the precision and torch's version
     effective: NotRequired[Effective]
     search: NotRequired[Search]
+    idea: NotRequired[IdeaUsed]
+    roles: NotRequired[dict[str, list[str]]]  # the names of an idea's parameters, by their role
 
     # Of a mixture
     members: NotRequired[list[Metadata]]
@@ -77,10 +91,15 @@ class Metadata(TypedDict):
 
 
 def trained_networks(config: Metadata) -> list[Metadata]:
-    """Those of a model's networks that lmlab trained. A model with none owes nothing to a seed."""
+    """Those that are not pretrained. A model with none owes nothing to a seed."""
     if config["kind"] == "mixture":
         return [*trained_networks(member) for member in config["members"]]
     return [config] if config["kind"] == "network" and config["origin"] != "pretrained" else []
+
+
+def needs_users_code(config: Metadata) -> bool:
+    own = config.get("origin") == "module" or lookup(config, "idea.changes_network")
+    return bool(own) or any(map(needs_users_code, config.get("members", [])))
 
 
 class Point(TypedDict):
@@ -104,7 +123,7 @@ class TrainingLog(TypedDict):
     kept_step: int  # whose weights the run ended with
     start: Point | Json  # before any step, under `keep_best`; or else empty
     kept: Point
-    first_loss: float  # in nats
+    first_loss: float | None  # in nats; not known of an idea's own loop
     last_bits: float
     spikes: list[Spike]
     curve: list[Point]
@@ -117,6 +136,7 @@ class SavedModel:
     config: Metadata
     arrays: Arrays
     tokenizer: Json  # the contents of tokenizer.json
+    idea: Idea | None = None  # the code that the caller trusts; never stored
 
     def weights_sha256(self) -> str:
         digest = sha256()
@@ -137,6 +157,8 @@ class SavedModel:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        if failure := read_failure(folder):
+            raise failure
         config = read_json(folder / "config.json")
         version = config.pop("format", None) if isinstance(config, dict) else None
         if not isinstance(version, int):
@@ -162,6 +184,18 @@ def write_seeds(seeds: list[SavedModel], folder: Path) -> None:
             model.write(seed_folder(scratch, index))
 
 
+def write_failure(failure: Failure, folder: Path) -> None:
+    with atomic_folder(folder) as scratch:
+        write_json(scratch / FAILURE, {"verdict": failure.verdict, "reason": str(failure)})
+
+
+def read_failure(folder: Path) -> Failure | None:
+    if not (folder / FAILURE).exists():
+        return None
+    stored = parse(dict[str, str], read_json(folder / FAILURE), str(folder / FAILURE))
+    return (Invalid if stored.get("verdict") == Invalid.verdict else Failure)(stored.get("reason"))
+
+
 def refuse_newer(version: int, model: str) -> None:
     if version > FORMAT:
         raise LabError(f"{model} has format {version}; upgrade lmlab, which reads {FORMAT}")
@@ -173,7 +207,7 @@ def migrated(config: Json, version: int, tokenizer: Json) -> Metadata:
     if version < 2 and attention.get("latent") and attention.get("qk_norm"):
         attention["qk_norm"] = "halves"  # each half of a key was normalised on its own
     if version < 3:  # the kinds had to be told from the contents
-        config.setdefault("tokenizer_kind", _tokenizer_kind(tokenizer))
+        config.setdefault("tokenizer_kind", tokenizer_kind(tokenizer))
         if config.get("kind") == "network":
             trained = "fine-tuned" if lookup(config, "params.train.init_from") else "scratch"
             config.setdefault("origin", trained if lookup(config, "params.train") else "pretrained")
@@ -182,7 +216,7 @@ def migrated(config: Json, version: int, tokenizer: Json) -> Metadata:
     return cast(Metadata, config)
 
 
-def _tokenizer_kind(tokenizer: Json) -> str:
+def tokenizer_kind(tokenizer: Json) -> str:
     if lookup(tokenizer, "post_processor.special_tokens.end_of_text"):
         return "pretrained"
     if lookup(tokenizer, "model.type") == "WordLevel":

@@ -1,7 +1,9 @@
 """Sharing the cores with other programs."""
 
+import math
 import os
 import sys
+from pathlib import Path
 
 
 def spin_briefly() -> None:
@@ -13,12 +15,20 @@ def spin_briefly() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
+def _quota() -> float:
+    """The cores' worth of time that a container allows."""
+    limits = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limits.read_text().split() if limits.exists() else ("max", "")
+    return math.inf if quota == "max" else math.ceil(int(quota) / int(period))
+
+
 def thread_limit() -> int:
     """As many as the caller allows, by `torch.set_num_threads` or by OMP_NUM_THREADS."""
-    if torch := sys.modules.get("torch"):
-        return torch.get_num_threads()
     asked, cores = os.environ.get("OMP_NUM_THREADS", ""), os.process_cpu_count() or 1
-    return min(int(asked) or cores, cores) if asked.isdecimal() else cores
+    allowed = min(int(asked) or cores, cores) if asked.isdecimal() else cores
+    if torch := sys.modules.get("torch"):
+        allowed = torch.get_num_threads()
+    return int(min(allowed, _quota()))
 
 
 def set_threads(count: int) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lmlab.core.errors import LabError
 from lmlab.core.files import atomic
 from lmlab.core.params import Json, lookup
+from lmlab.core.protocol import LanguageModel
 from lmlab.core.saved import Arrays, SavedModel
 from lmlab.export.carried import require
 from lmlab.export.huggingface import translate
@@ -90,9 +91,9 @@ def _add_weights(writer: gguf.GGUFWriter, config: Json, arrays: Arrays) -> None:
         writer.add_tensor(f"{names[layer]}.{part}", np.ascontiguousarray(array))
 
 
-def write_gguf(saved: SavedModel, path: Path) -> None:
+def write_gguf(saved: SavedModel, model: LanguageModel, path: Path) -> None:
     try:
-        config, arrays = translate(saved)
+        config, arrays = translate(saved, model)
         require(saved.config["params"]["net"], {"positions": ["rope"], "moe": [None]}, "Llama")
     except LabError as error:
         raise LabError(f"GGUF needs Llama's shape, as the llama recipe has, but {error}") from None

@@ -7,6 +7,7 @@ from safetensors.numpy import save
 
 from lmlab.core.files import atomic_folder, refuse_existing, write_json, write_text
 from lmlab.core.params import Json, parse
+from lmlab.core.probe import make_probe, mismatch
 from lmlab.core.protocol import LanguageModel
 from lmlab.core.saved import Arrays, SavedModel
 from lmlab.export import adapted
@@ -21,6 +22,7 @@ from lmlab.export.carried import (
 )
 from lmlab.export.markers import mark
 from lmlab.export.names import ACTIVATIONS, to_theirs
+from lmlab.export.reference import Reference
 from lmlab.nets.rope_scaling import Extension, extension_of
 from lmlab.nets.transformer.model import TransformerConfig
 
@@ -86,7 +88,7 @@ def _zero_biases(ours: Arrays) -> Arrays:
     return {n.replace("weight", "bias"): np.zeros(len(ours[n]), np.float32) for n in layers}
 
 
-def translate(saved: SavedModel) -> tuple[Json, Arrays]:
+def translate(saved: SavedModel, model: LanguageModel) -> tuple[Json, Arrays]:
     """The config and the weights, under the names that `transformers` has for them."""
     if saved.config["kind"] != "network":
         raise NoEquivalent("the model is not a network")
@@ -103,6 +105,13 @@ def translate(saved: SavedModel) -> tuple[Json, Arrays]:
     arrays = to_theirs(net, ours)
     if ours:
         raise NoEquivalent(f"{min(ours)} has no place in {config['architectures'][0]}")
+    if saved.config["origin"] != "pretrained":  # whose weights are theirs, whatever we compute
+        extension, size = extension_of(saved.config), net.width // net.attention.heads
+        frequencies = extension.frequencies(size, net.rope_base, net.context)
+        probe = saved.config.get("probe")
+        probe = probe or make_probe(model.predict, config["vocab_size"], net.context)
+        if mismatch(probe, Reference(config, arrays, frequencies, extension.gain)):
+            raise NoEquivalent(f"this source computes something else than {config['model_type']}")
     return config, arrays
 
 
@@ -110,7 +119,7 @@ def write_huggingface(saved: SavedModel, model: LanguageModel, folder: Path) -> 
     """As a standard class if one fits, or else for our adapter."""
     refuse_existing(folder)
     try:
-        config, arrays = translate(saved)
+        config, arrays = translate(saved, model)
     except NoEquivalent:
         config, arrays = adapted.adapt(saved, model)
     marked = mark(saved)

@@ -1,20 +1,23 @@
 """Finding a model by its name or its folder."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from lmlab.core.errors import LabError
-from lmlab.core.folders import MODELS
+from lmlab.core.folders import MODELS, seed_folders
+from lmlab.core.ideas import Idea
 from lmlab.core.params import Json, Params, Runtime, parse
 from lmlab.core.saved import SavedModel
 from lmlab.core.threads import spin_briefly, thread_limit
-from lmlab.models.loading import extended
+from lmlab.models.loading import build, extended
 from lmlab.models.model import File, Model
 from lmlab.models.pretrained.hub import is_pretrained
 lazy from lmlab.lab.pipeline import status
 lazy from lmlab.models.pretrained.loading import read_pretrained
 
 PARAMS = Path("params.yaml")
+PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def known_models() -> list[str]:
@@ -57,23 +60,48 @@ def read_model(model: File) -> tuple[SavedModel, Path]:
     return saved, folder
 
 
-def load(model: File, extend: Json | None = None, precision: str = "fp32") -> Model:
+def _other_source() -> str:
+    own = Path("src/lmlab")
+    if not own.is_dir() or own.samefile(PACKAGE):
+        return ""
+    return (
+        f". This is the lmlab in {PACKAGE}; to use the lab's own source, "
+        "start Python with PYTHONPATH=src"
+    )
+
+
+def load(
+    model: File, extend: Json | None = None, precision: str = "fp32", idea: File | None = None
+) -> Model:
     """A model of the lab in this folder, any model folder, or `hf:OWNER/NAME`.
 
     `extend` lengthens a RoPE model's context: `{"method": "yarn", "factor": 4}`.
     A `precision` of bf16 makes a large network faster, and its results less exact.
+    `idea` is the file that the network was trained with, if params.yaml does not name it.
     """
     precision = parse(Literal["fp32", "bf16"], precision, "precision")
     spin_briefly()
     saved, folder = read_model(model)
+    saved = replace(saved, idea=Idea.read(Path(idea)) if idea else None)
     # The lab's, so that a score from the shell equals the pipeline's.
     runtime = Params().get("runtime", Runtime) if PARAMS.exists() else Runtime()
     runtime = runtime.model_copy(update={"threads": min(runtime.threads, thread_limit())})
     try:
+        if extend and "probe" in saved.config:
+            build(saved, runtime)  # the probe is of the model as it was trained
         loaded = Model(extended(saved, extend), runtime, folder.resolve().name)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (KeyError, TypeError, ValueError, RuntimeError, IndexError) as error:
         reason = " ".join(f"{error!r}".split())[:200]
-        raise LabError(f"the files of {folder} do not make a model: {reason}") from error
+        raise LabError(
+            f"the files of {folder} do not make a model: {reason}{_other_source()}"
+        ) from error
+    except LabError as error:
+        raise type(error)(f"{error}{_other_source()}") from None
     if precision == "bf16":
         loaded.round_to_bf16()
     return loaded
+
+
+def load_seeds(model: str) -> list[Model]:
+    later = [] if is_outside(model) else seed_folders(model_folder(model))[1:]
+    return [load(model), *map(load, later)]

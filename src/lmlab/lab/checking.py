@@ -19,7 +19,7 @@ def check(partial: bool = False) -> list[CheckedClaim]:
     params, current = Params(), current_outputs()
     if SPLITS not in current:
         raise LabError("no stage's results are up to date; run `lmlab repro`")
-    results = dict(gather(params, only=current))
+    results = dict(gather(params, None, only=current))
 
     def has_run(path: str) -> bool:
         keys = path.split(".")

@@ -8,11 +8,14 @@ from lmlab.core.errors import LabError
 from lmlab.core.params import Params
 from lmlab.lab.pipeline.scheduler import run_stages
 from lmlab.lab.scaffold.overlay import list_models
-lazy from lmlab.comparisons.verdicts import judge
+lazy from lmlab.comparisons.sides import Side
+lazy from lmlab.comparisons.verdicts import Experiments, Row, judge
+lazy from lmlab.experiments.comparison import run_comparison
+lazy from lmlab.lab.runs.runner import Runner
 lazy from lmlab.lab.validation import validate
-lazy from lmlab.report import figures, tables
+lazy from lmlab.report import figures, findings, tables
 lazy from lmlab.report.plotting import Canvas
-lazy from lmlab.report.results import model_results
+lazy from lmlab.report.results import outcomes
 
 FIGURES, FORMATS = Path("build/comparisons"), ("pdf", "svg", "png")
 
@@ -27,16 +30,21 @@ def _question(params: Params, name: str) -> ComparisonConfig | None:
     return ComparisonConfig(sides=[name], analyses=[]) if name in params.models() else None
 
 
-def _answer(name: str, config: ComparisonConfig) -> str:
-    models = {side: model_results(side) for side in config.sides}
-    comparison = judge(config, models)
-    figures.verdicts(Canvas(FIGURES, FORMATS), name, comparison, models)
+def _answer(name: str, config: ComparisonConfig, experiments: Experiments) -> str:
+    models, failures = outcomes(config.sides)
+    reasons = [f"`{side}`: {each.verdict}: {each}" for side, each in failures.items()]
+    if not models:
+        return "\n".join(reasons)
+    comparison = judge(config, models, failures, experiments)
+    figures.comparison(Canvas(FIGURES, FORMATS), name, comparison, models)
     lines = [tables.as_text(tables.rows(comparison, models)), ""]
+    if budgets := findings.budget_rows(comparison["baseline"], comparison["against"]):
+        lines += [tables.as_text(budgets), ""]
     for side, model in models.items():
         chosen = model["search"]["chosen"] if "search" in model else {}
         lines += [f"For `{side}`, the search chose {path}: {to}." for path, to in chosen.items()]
-    where = f"The figure is {FIGURES / name}.pdf, also as SVG and PNG."
-    return "\n".join([*lines, *comparison["caveats"], tables.finding(comparison), where])
+    lines += [*comparison["caveats"], *findings.remarks(comparison), findings.finding(comparison)]
+    return "\n".join([*lines, f"The figure is {FIGURES / name}.pdf, also as SVG and PNG."])
 
 
 def repro(targets: Sequence[str] = (), jobs: int | None = None) -> list[str]:
@@ -54,4 +62,9 @@ def repro(targets: Sequence[str] = (), jobs: int | None = None) -> list[str]:
     stages = [name for name in targets if name not in questions]
     stages += [f"score@{side}" for config in questions.values() for side in config.sides]
     run_stages(["validate", *stages] if questions else stages, jobs)
-    return [_answer(name, config) for name, config in questions.items()]
+
+    def experiments(config: ComparisonConfig, sides: dict[str, Side]) -> dict[str, Row]:
+        with Runner(jobs) as runner:
+            return run_comparison(params, runner, config, sides)
+
+    return [_answer(name, config, experiments) for name, config in questions.items()]

@@ -3,6 +3,8 @@
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Annotated, Any
@@ -28,9 +30,10 @@ from lmlab.tokenizers.registry import AnyTokenizer
 from lmlab.tokenizers.tokens import Dataset
 lazy from lmlab.training.callbacks.observers import ProgressBar
 lazy from lmlab.training.entries import Entry, fine_tuning, read_entry, require_network
-lazy from lmlab.training.run import Run
-lazy from lmlab.training.search import train_entry
+lazy from lmlab.training.run import Result, Run
+lazy from lmlab.training.search import attempt, train_entry
 lazy from lmlab.training.timing import for_time
+lazy from lmlab.training.train import train as train_run
 
 Minutes = Annotated[float, Field(gt=0, le=7 * 24 * 60)]
 MINUTES_FOR_BEST = 0.5  # `fast` has no dropout, so it gains nothing from this much time
@@ -147,7 +150,12 @@ def _train_network(
     if deadline:
         entry = for_time(entry, run, deadline, lambda saved: seconds or timed_score(saved)[1])
     name = out.resolve().name
-    results = train_entry(entry, run, lambda _, label: [ProgressBar(f"{name}, {label}")])
+
+    def shown(each: Run) -> Result:
+        return train_run(each, [ProgressBar(f"{name}, {each.label}")])
+
+    alone = replace(entry, baseline=None)  # it is compared with nothing
+    results = train_entry(alone, run, partial(map, partial(attempt, action=shown)))
     model = _finish([result.model for result in results], runtime, splits, out)
     model.before, model.record = before, results[0].log
     return model
@@ -196,5 +204,7 @@ def train(
         else:
             entry, parent = read_entry(settings, name), None
             data = _dataset(settings, entry.candidates[0].tokenizer, splits)
-        run = Run(entry.candidates[0], data, runtime, parent, max_threads=thread_limit())
+        if entry.idea and entry.idea.functions.keys() == {"train"}:
+            raise LabError(f"{entry.idea.path} needs a model() too, or its model cannot be loaded")
+        run = Run(entry.candidates[0], data, runtime, parent, thread_limit(), entry.idea)
         return _train_network(entry, run, splits, Path(out), deadline)

@@ -53,8 +53,11 @@ def validate(params: Params) -> None:
         params.get(f"tokenizers.{name}", AnyTokenizer)
     models = _models(params, tokenizers)
     for name in params.names("comparisons"):
-        for model in comparison_config(params, name).sides:
+        config = comparison_config(params, name)
+        for model in config.sides:
             _among(model, models, f"comparisons.{name}")
+            if config.scale and model not in params.names("networks"):
+                raise LabError(f"comparisons.{name}.scale: {model} is not one of the networks")
     subjects = {"models": models, "networks": params.names("networks"), "tokenizers": tokenizers}
     _studies(params, subjects)
 

@@ -1,11 +1,13 @@
 """From saved data to a model that predicts: count tables, a network, or a mixture of two models."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from lmlab.core.errors import LabError
 from lmlab.core.params import Json, Runtime
+from lmlab.core.probe import mismatch
 from lmlab.core.protocol import Floats, LanguageModel, State, Tokens
 from lmlab.core.saved import SavedModel
 from lmlab.ngram.model import NgramModel
@@ -48,29 +50,39 @@ class Mixture:
 def members_of(mixture: SavedModel) -> list[SavedModel]:
     arrays = mixture.arrays.items()
     return [
-        SavedModel(config, {n[2:]: a for n, a in arrays if n[0] == str(index)}, mixture.tokenizer)
+        replace(mixture, config=config, arrays={n[2:]: a for n, a in arrays if n[0] == str(index)})
         for index, config in enumerate(mixture.config["members"])
     ]
 
 
-def build(saved: SavedModel, runtime: Runtime) -> LanguageModel:
+def build(saved: SavedModel, runtime: Runtime, **network: Any) -> LanguageModel:
+    """`network` has further arguments of `NetworkModel`."""
     tokenizer, primer = tokenizer_of(saved), saved.config["primer"]
     if not 0 <= primer < len(tokenizer.pieces):
         raise LabError(f"the primer, {primer}, is not a token of this model")
+    model: LanguageModel
     match saved.config["kind"]:
         case "ngram":
-            return NgramModel(saved.arrays, tokenizer, primer)
+            model = NgramModel(saved.arrays, tokenizer, primer)
         case "network":
-            return NetworkModel(saved, tokenizer, runtime)
+            model = NetworkModel(saved, tokenizer, runtime, **network)
         case "mixture":
-            members = [build(member, runtime) for member in members_of(saved)]
-            return Mixture(members, saved.config["weights"])
+            members = [build(member, runtime, **network) for member in members_of(saved)]
+            model = Mixture(members, saved.config["weights"])
+    if "probe" in saved.config and (error := mismatch(saved.config["probe"], model.predict)):
+        raise LabError(
+            f"this code does not give that model: its probe is off by {error:.3g} nats a token; "
+            "use the source that trained it, or train it again"
+        )
+    return model
 
 
 def extended(saved: SavedModel, extension: Json | None) -> SavedModel:
-    """The same weights, to be run on a longer context."""
+    """The same weights, to be run on a longer context, where their probe does not hold."""
     if not extension:
         return saved
     if saved.config["kind"] != "network":
         raise LabError("only a network's context can be extended")
-    return replace(saved, config=saved.config | {"extension": extension})
+    config = saved.config | {"extension": extension}
+    config.pop("probe", None)
+    return replace(saved, config=config)

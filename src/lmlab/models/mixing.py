@@ -61,6 +61,7 @@ def combine(members: list[SavedModel], weights: list[float], params: Json) -> Sa
         "params": params,
         "size": total,
         "made_from": first.get("made_from", {}),
+        "tokenizer_sha256": first.get("tokenizer_sha256", ""),
         "weights": weights,
         "members": [member.config for member in members],
     }
@@ -77,7 +78,7 @@ def mix(name: str, config: MixtureConfig, runtime: Runtime) -> list[SavedModel]:
     mixtures = []
     for index in range(min(seeded, default=1)):
         pair = [seeds[index % len(seeds)] for seeds in members]
-        models = [build(each, runtime) for each in pair]
+        models = [build(each, runtime, may_train=True) for each in pair]
         train = primed(models[0].tokenizer, models[0].primer, stored_blocks(TRAIN))
         tokens = TrainingTokens(train, shared["hold_out"]).held_out[: config.max_tokens]
         bits = np.stack([token_bits(sliding(model, tokens), tokens) for model in models])

@@ -11,7 +11,7 @@ lazy from pandas import DataFrame
 from lmlab.core.errors import LabError
 from lmlab.core.files import refuse_foreign
 from lmlab.core.params import Runtime, lookup, parse
-from lmlab.core.saved import SavedModel
+from lmlab.core.saved import SavedModel, needs_users_code
 from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import rereadable
 from lmlab.corpus.settings import ReadOptions
@@ -41,9 +41,13 @@ def _count(count: int | None) -> int | None:
 class Model:
     """`raw` follows `lmlab.core.protocol.LanguageModel`; `config` is the folder's config.json."""
 
-    def __init__(self, saved: SavedModel, runtime: Runtime, name: str) -> None:
+    def __init__(self, saved: SavedModel, runtime: Runtime, name: str, **network: Any) -> None:
         self.saved, self.config, self.name = saved, saved.config, name
-        self.raw = build(saved, runtime)
+        self.raw = build(saved, runtime, **network)
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.raw.tokenizer.pieces)
 
     def encode(self, text: str) -> list[int]:
         return encode(self.raw.tokenizer, text).tolist()
@@ -159,9 +163,11 @@ class Model:
     def export(self, path: File) -> None:
         """As a GGUF file if `path` ends so; else as a Hugging Face folder, or counts as ARPA."""
         path = Path(path)
+        if needs_users_code(self.config):
+            raise LabError(f"{self.name} needs its user's code, which an export cannot hold")
         if path.suffix.lower() == ".gguf":
             _refuse_to_replace(path)
-            write_gguf(self.saved, path)
+            write_gguf(self.saved, self.raw, path)
         elif isinstance(self.raw, NgramModel):
             _refuse_to_replace(path)
             if "kneser-ney" not in (smoothing := self.config["params"]["smoothing"]):

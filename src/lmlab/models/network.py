@@ -2,34 +2,88 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
-import numpy as np
 import torch
 
-from lmlab.core.params import Runtime, parse
+from lmlab.core.errors import LabError
+from lmlab.core.files import stored_blocks
+from lmlab.core.folders import TRAIN
+from lmlab.core.ideas import named_in_lab
+from lmlab.core.params import Runtime, lookup, parse
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.core.saved import SavedModel
-from lmlab.nets.building import build_network
+from lmlab.nets.building import AnyNetwork, load_arrays, running, self_trained, stored_network
 from lmlab.nets.cache import Cache
 from lmlab.nets.device import prepare, threads
+from lmlab.nets.inference import as_inputs
 from lmlab.nets.layers import Linear
-from lmlab.nets.network import AnyArchitecture
+from lmlab.nets.network import AnyArchitecture, Network
+from lmlab.nets.seeding import keeping_random_state
+from lmlab.tokenizers.tokens import TrainingTokens, primed
+
+
+def _with_idea(saved: SavedModel) -> SavedModel:
+    """With its idea if its network needs that, and else without."""
+    if not lookup(saved.config, "idea.changes_network"):
+        return replace(saved, idea=None)
+    digest, path = saved.config["idea"]["sha256"], saved.config["idea"].get("path", "")
+    if saved.idea and saved.idea.digest != digest:
+        raise LabError(f"{saved.idea.path} or a neighbour is not as this model was trained with")
+    return saved if saved.idea else replace(saved, idea=named_in_lab(digest, path))
+
+
+def _network(saved: SavedModel, tokenizer: Tokenizer, may_train: bool) -> AnyNetwork:
+    params, idea = saved.config["params"], saved.idea
+    config = parse(AnyArchitecture, params["net"], "net")
+    if not idea or "train" not in idea.functions or "model" in idea.functions:
+        return stored_network(config, tokenizer, saved)
+    if not may_train:
+        raise LabError(f"{idea.path} defines no model(), so what it trained cannot be loaded again")
+    text = primed(tokenizer, saved.config["primer"], stored_blocks(TRAIN))
+    tokens = TrainingTokens(text, params["train"]["hold_out"], params["train"]["max_tokens"])
+    net = self_trained(config, len(tokenizer.pieces), tokens.joined(), params, idea)
+    return load_arrays(net, saved.arrays)
 
 
 class NetworkModel:
-    """Predicts in fp32, whatever it was trained in."""
+    """Predicts in fp32, whatever it was trained in.
 
-    def __init__(self, saved: SavedModel, tokenizer: Tokenizer, runtime: Runtime) -> None:
+    `net` is the network, if it is at hand. If an idea gives it only by training it, `may_train`
+    allows that, on the lab's text; the stored weights then replace the new ones.
+    """
+
+    def __init__(
+        self,
+        saved: SavedModel,
+        tokenizer: Tokenizer,
+        runtime: Runtime,
+        net: AnyNetwork | None = None,
+        may_train: bool = False,
+    ) -> None:
         self.tokenizer, self.primer = tokenizer, saved.config["primer"]
         self.device, self.threads = prepare(runtime), runtime.threads
-        trained = parse(AnyArchitecture, saved.config["params"]["net"], "net")
-        with torch.random.fork_rng([]):  # leave the caller's random numbers alone
-            self.net = build_network(trained, tokenizer, saved).to(self.device).eval()
-        config = self.net.config
-        self.context: int | None = config.context
-        weights = sum(p.numel() for p in self.net.body.parameters())
-        head = config.hidden_size * len(tokenizer.pieces)
-        self.numbers_per_token = weights + head + config.cache_numbers()  # about how many it reads
+        saved = _with_idea(saved)
+        self.idea = saved.idea
+        with keeping_random_state(), running(self.idea):
+            self.module = (net or _network(saved, tokenizer, may_train)).to(self.device).eval()
+        # Users' layers know nothing of our cache, so they read the whole window each time.
+        self.is_ours = isinstance(self.module, Network) and not self.idea
+        self.context: int | None = self.module.config.context
+        self.numbers_per_token = self._numbers_per_token()
+
+    @property
+    def net(self) -> Network:
+        if not isinstance(self.module, Network):
+            raise LabError("this needs one of lmlab's own networks, and not a user's module")
+        return self.module
+
+    def _numbers_per_token(self) -> int:
+        """About how many it reads."""
+        if not self.is_ours:
+            return sum(p.numel() for p in self.module.parameters())
+        config, weights = self.net.config, sum(p.numel() for p in self.net.body.parameters())
+        return weights + config.hidden_size * len(self.tokenizer.pieces) + config.cache_numbers()
 
     @contextmanager
     def _suited_to(self, tokens: int) -> Iterator[None]:
@@ -44,6 +98,8 @@ class NetworkModel:
 
     def round_to_bf16(self) -> None:
         """The matrices only: the residual stream, the norms and the softmax stay in fp32."""
+        if not self.is_ours:
+            raise LabError("a network with an idea's layers runs in the precision that it has")
         self.net.head.centre(self.net.tokens.weight)
         for module in self.net.modules():
             if isinstance(module, Linear):
@@ -55,6 +111,14 @@ class NetworkModel:
     def predict(
         self, tokens: Tokens, state: Cache | None = None, last: int | None = None
     ) -> Floats:
-        with torch.inference_mode(), self._suited_to(tokens.size):
-            inputs = torch.from_numpy(tokens.astype(np.int64)).to(self.device)
-            return self.net(inputs, state, last).log_probs.cpu().numpy()
+        inputs, time = as_inputs(self.module, tokens), tokens.shape[1]
+        if self.is_ours:
+            with torch.inference_mode(), self._suited_to(tokens.size):
+                return self.module(inputs, state, last).log_probs.cpu().numpy()
+        context = self.module.config.context
+        if (length := time + (state.length if state else 0)) > context:
+            raise LabError(f"{length} tokens exceed the context of {context}")
+        if state:
+            inputs, state.length = state.extend("tokens", inputs, context, 1), length
+        with torch.no_grad(), self._suited_to(inputs.numel()), running(self.idea):
+            return self.module(inputs).log_probs[:, -(last or time) :].cpu().numpy()

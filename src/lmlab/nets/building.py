@@ -1,36 +1,110 @@
-"""A network for a tokenizer: a new one, or one with a saved model's weights."""
+"""A network for a tokenizer: a new one, or one with a saved model's weights; ours, or an idea's."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from inspect import signature
+
+import numpy as np
 import torch
+from torch import Tensor, nn
 
-from lmlab.core.errors import LabError
-from lmlab.core.protocol import Tokenizer, eos_token
-from lmlab.core.saved import SavedModel
+from lmlab.core.errors import Failure, LabError
+from lmlab.core.ideas import Idea
+from lmlab.core.params import Json, lookup
+from lmlab.core.protocol import Tokenizer, Tokens, eos_token
+from lmlab.core.saved import Arrays, SavedModel
 from lmlab.nets.limits import MAX_CONTEXT
+from lmlab.nets.modules import UserNetwork
 from lmlab.nets.network import ArchitectureConfig, Network
 from lmlab.nets.rope_scaling import extension_of
+from lmlab.nets.seeding import built_by_name, seed_everything
+from lmlab.nets.transformer.model import Sublayer
+
+type AnyNetwork = Network | UserNetwork
 
 
 class NoSuchPosition(LabError):
     """The model has no way to represent a position that far in."""
 
 
-def build_network(
-    config: ArchitectureConfig, tokenizer: Tokenizer, saved: SavedModel | None = None
-) -> Network:
+@contextmanager
+def running(idea: Idea | None) -> Iterator[None]:
+    """Around all use of an idea's code. `torch.compile` would take longer than a small run."""
+    if idea is None:
+        yield
+        return
+    with idea.running(), torch.compiler.set_stance("force_eager"):
+        yield
+
+
+def new_network(
+    config: ArchitectureConfig, tokenizer: Tokenizer, seed: int, idea: Idea | None, settings: Json
+) -> AnyNetwork:
+    vocab_size = len(tokenizer.pieces)
+    if idea and "model" in idea.functions:
+        model = partial(idea.call, "model", settings, vocab_size, config.context)
+        return built_by_name(lambda: UserNetwork(model(), config, vocab_size), seed)
+    net = built_by_name(partial(Network, config, vocab_size, eos_token(tokenizer)), seed)
+    if idea and "edit" in idea.functions:
+        seed_everything(seed, "edit")
+        returned = idea.call("edit", settings, net)
+        if isinstance(returned, nn.Module) and returned is not net:
+            raise Failure("edit must change the network in place, but it returned another module")
+        for layer in [net.body, *(m.layer for m in net.modules() if isinstance(m, Sublayer))]:
+            if len(signature(layer.forward).parameters) == 1:  # plain PyTorch takes no `state`
+                layer.register_forward_pre_hook(lambda _, inputs: inputs[:1])
+    return net
+
+
+def self_trained(
+    config: ArchitectureConfig, vocab_size: int, tokens: Tokens, params: Json, idea: Idea
+) -> UserNetwork:
+    """By the idea's own loop. `params` are those of the run."""
+    seed, scale = params["train"]["seed"], params["train"]["scale"]
+    if scale and "scale" not in idea.functions["train"]:
+        raise Failure("train has no `scale` argument, so it cannot be run at another budget")
+    settings = params["settings"] | ({"scale": scale} if scale else {})
+    seed_everything(seed)
+    text = torch.from_numpy(tokens.astype(np.int64))
+    module = idea.call("train", settings, text, vocab_size, config.context, seed)
+    return UserNetwork(module, config, vocab_size)
+
+
+def stored_network(
+    config: ArchitectureConfig, tokenizer: Tokenizer, saved: SavedModel
+) -> AnyNetwork:
     """A saved model that has been extended reads a multiple of the context of `config`."""
-    if saved is None:
-        return Network(config, len(tokenizer.pieces), eos_token(tokenizer))
-    extension = extension_of(saved.config)
+    extension, params = extension_of(saved.config), saved.config["params"]
     factor = extension.factor
     if factor > 1 and getattr(config, "positions", None) == "learned":
         raise NoSuchPosition(f"learned positions have no embedding past {config.context}")
+    if factor > 1 and getattr(config, "family", None) == "module":
+        raise NoSuchPosition(f"an idea's own model was built for {config.context} positions")
     if config.context * factor > MAX_CONTEXT:
         raise LabError(f"{factor} times the context is past the limit of {MAX_CONTEXT:,} tokens")
     held = sum(array.size for array in saved.arrays.values())
     if config.model_copy(update={"context": 1}).rough_parameters() > 10 * held + 1e8:
         raise LabError(f"config.json describes far more than the {held:,} stored weights")
 
-    net = build_network(config.model_copy(update={"context": config.context * factor}), tokenizer)
-    net.load_state_dict({name: torch.from_numpy(array) for name, array in saved.arrays.items()})
-    extension.apply(net)
+    config = config.model_copy(update={"context": config.context * factor})
+    if saved.idea:  # with the same seed, since not all that it draws need be in its state
+        seed = lookup(params, "train.seed")
+        net = new_network(config, tokenizer, seed, saved.idea, params["settings"])
+    elif lookup(saved.config, "idea.changes_network"):
+        raise LabError("a network that an idea has changed cannot be trained further")
+    else:
+        net = Network(config, len(tokenizer.pieces), eos_token(tokenizer))
+    extension.apply(load_arrays(net, saved.arrays))
     return net
+
+
+def load_arrays(net: AnyNetwork, arrays: Arrays) -> AnyNetwork:
+    net.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    return net
+
+
+def as_arrays(weights: dict[str, Tensor]) -> Arrays:
+    """numpy has no bf16, and fp32 holds it exactly."""
+    wide = {name: t.float() if t.dtype == torch.bfloat16 else t for name, t in weights.items()}
+    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in wide.items()}

@@ -24,10 +24,11 @@ class Head(nn.Module):
         self.output = Linear(weight.shape[1], len(weight), bias=False, device="meta")
         self.output.weight = nn.Parameter(weight - weight.mean(0))
 
-    def logits(self, x: Tensor, embeddings: Tensor) -> Tensor:
+    def logits(self, x: Tensor, embeddings: Tensor | None) -> Tensor:
         """(rows, time, softmaxes, vocabulary), in fp32."""
         facets = self.facets(x).tanh() if self.softmaxes > 1 else x
         weight = embeddings if self.output is None else self.output.weight
+        assert weight is not None
         return linear(facets.unflatten(-1, (self.softmaxes, -1)), weight).float()
 
     def log_probs(self, x: Tensor, logits: Tensor, targets: Tensor | None) -> Tensor:

@@ -19,11 +19,6 @@ from lmlab.nets.head import Head
 from lmlab.nets.layers import suffix_hashes
 from lmlab.nets.limits import MAX_PARAMETERS, Context, Count, Width
 
-HEAD_PARAMETERS = (
-    *("head.output.", "copying.gate.weight", "copying.query."),
-    *("counts.gate.", "counts.hint.", "counts.recency."),
-)
-
 
 class ArchitectureConfig(Config):
     """What the families have in common. A subclass in this package adds a `family`."""
@@ -121,17 +116,10 @@ class Network(nn.Module):
         if self.head.output is not None:
             nn.init.normal_(self.head.output.weight, std=0.0 if config.init == "zero" else 0.02)
 
-    def parameters_by_role(self) -> dict[str, list[nn.Parameter]]:
-        """Hidden matrices, what reads the last hidden state, and the rest each have their rate."""
-        # A mixture of softmaxes has hidden layers too. At the head's rate their tanh saturates.
-        hidden = {*self.body.modules(), *self.head.modules()} - {self.head.output}
-        layers = [module for module in hidden if isinstance(module, nn.Linear | nn.LSTM)]
-        matrices = {p for layer in layers for p in layer.parameters() if p.dim() == 2}
-        roles: dict[str, list[nn.Parameter]] = {"rest": [], "head": [], "matrix": []}
-        for name, parameter in self.named_parameters():
-            role = "head" if name.startswith(HEAD_PARAMETERS) else "rest"
-            roles["matrix" if parameter in matrices else role].append(parameter)
-        return roles
+    @property
+    def table(self) -> nn.Embedding:
+        """The embedding, inside whatever an idea has wrapped it in."""
+        return next(module for module in self.tokens.modules() if isinstance(module, nn.Embedding))
 
     def forward(
         self,
@@ -174,7 +162,7 @@ class Network(nn.Module):
             cache.length += time
 
         targets = None if targets is None else targets[..., None]
-        logits = self.head.logits(x, self.tokens.weight)
+        logits = self.head.logits(x, self.table.weight if config.tie else None)
         if config.counts and config.counts.recency:
             logits = logits + self.counts.boost(hidden, counted)[:, :, None]
         log_probs = own = self.head.log_probs(x, logits, targets)

@@ -11,9 +11,11 @@ from pydantic import Field, PositiveInt
 
 from lmlab.core.arrays import run_starts
 from lmlab.core.params import Config
+from lmlab.core.probe import make_probe
 from lmlab.core.protocol import Tokens
 from lmlab.core.saved import Arrays, SavedModel, Size
 from lmlab.ngram.counts import Contexts, Levels, count
+from lmlab.ngram.model import NgramModel
 from lmlab.tokenizers.tokens import Dataset, HoldOut, TrainingTokens
 
 Order = Annotated[int, Field(ge=1, le=32)]
@@ -87,4 +89,6 @@ def fit(data: Dataset, config: NgramConfig) -> SavedModel:
         for index, name in enumerate(("once", "twice", "more"))
     }
     about["fallback_orders"] = [order for order, (_, fell_back) in enumerate(used, 1) if fell_back]
+    model = NgramModel(arrays, data.tokenizer, data.primer)
+    about["probe"] = make_probe(model.predict, len(data.tokenizer.pieces), None)
     return SavedModel(about, arrays, data.tokenizer.to_json())

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lmlab.comparisons.verdicts import Comparison
+from lmlab.comparisons.verdicts import Comparison, Row
 from lmlab.core.params import Json
 from lmlab.core.saved import Search
 from lmlab.report.plotting import BPC, GREY, Canvas, log_axis
@@ -24,11 +24,64 @@ def leaderboard(canvas: Canvas, rows: list[Json]) -> None:
         axes.grid(False, axis="y")
 
 
-def verdicts(
+def idea(canvas: Canvas, name: str, baseline: str, row: Row, margin: float, unit: str) -> None:
+    """Each pair of seeds, or both sides at each budget; then the interval beside the margin."""
+    looks = canvas.models([baseline, name])
+    with canvas.figure(name, 2, 3.0) as (left, right):
+        if "budgets" in row:
+            _budgets(left, baseline, {name: row}, looks, unit)
+        else:
+            if len(row["losses"][0]) == len(row["losses"][1]):
+                left.plot([0, 1], row["losses"], color=GREY, lw=0.6)
+            for place, (losses, style) in enumerate(
+                zip(row["losses"], looks.values(), strict=True)
+            ):
+                left.plot([place] * len(losses), losses, ls="", **style)
+            left.set_xticks([0, 1], list(looks))
+            left.set(xlim=(-0.4, 1.4), ylabel=unit, title="Each seed")
+        rows = row.get("budgets", [row])
+        right.axvspan(-margin, margin, color=GREY, alpha=0.15, lw=0)
+        right.axvline(0, color=GREY, ls=":")
+        for place, each in enumerate(rows):
+            if each["verdict"] != "needs seeds":
+                right.hlines(
+                    place, each["low"], each["high"], looks[name]["color"], lw=7, alpha=0.3
+                )
+            right.plot(each["difference"], place, **looks[name])
+        budgets = (f"scale {each['scale']:g}: " if "scale" in each else "" for each in rows)
+        labels = [budget + each["verdict"] for budget, each in zip(budgets, rows, strict=True)]
+        right.set_yticks(range(len(rows)), labels)
+        right.set(xlabel=f"difference in {unit}", ylim=(len(rows) - 0.5, -0.5))
+        right.set_title("The 95% interval, and the margin in grey")
+        right.grid(False, axis="y")
+
+
+def _budgets(
+    axes: Any, baseline: str, rows: dict[str, Row], looks: dict[str, Json], unit: str
+) -> None:
+    sides = {baseline: (next(iter(rows.values())), 0)} | {n: (row, 1) for n, row in rows.items()}
+    for name, (row, side) in sides.items():
+        flops = [(each["flops"][side] or 0) / 1e12 for each in row["budgets"]]
+        losses = [each["losses"][side] for each in row["budgets"]]
+        axes.plot(flops, [np.mean(seeds) for seeds in losses], label=name, **looks[name])
+        for x, seeds in zip(flops, losses, strict=True):
+            axes.plot([x] * len(seeds), seeds, "_", color=looks[name]["color"])
+        if not side:
+            ticks = [float(f"{x:.2g}") for x in flops]
+    log_axis(axes.xaxis, ticks)
+    axes.set(xlabel="training TFLOP", ylabel=unit, title="Each seed, and the mean")
+
+
+def comparison(
     canvas: Canvas, name: str, comparison: Comparison, models: dict[str, ModelResults]
 ) -> None:
-    """Each seed and each interval, then a panel for each searched setting."""
+    """Each seed and each interval, then a panel for each searched setting, or for the budgets."""
     looks = canvas.models(comparison["means"])
+    if scaled := {side: row for side, row in comparison["against"].items() if "budgets" in row}:
+        with canvas.figure(name, 2) as (left, right):
+            _budgets(left, comparison["baseline"], scaled, looks, measure(comparison))
+            _intervals(right, comparison, looks)
+        return
     searches = {side: models[side]["search"] for side in looks if "search" in models[side]}
     paths = sorted({path for search in searches.values() for path in search["grid"]})
     height = max(1.3 + 0.3 * len(looks), 2.8 if paths else 0)
@@ -58,7 +111,7 @@ def _intervals(axes: Any, comparison: Comparison, looks: dict[str, Json]) -> Non
 
 def _search(axes: Any, path: str, searches: dict[str, Search], looks: dict[str, Json]) -> None:
     """Along one setting, with the others at their chosen values."""
-    values = [value for search in searches.values() for value in search["grid"][path]]
+    values = [trial["setting"][path] for search in searches.values() for trial in search["trials"]]
     positive = all(type(value) in (int, float) and value > 0 for value in values)
     for side, search in searches.items():
         chosen = search["chosen"]
@@ -70,4 +123,4 @@ def _search(axes: Any, path: str, searches: dict[str, Search], looks: dict[str, 
         log_axis(axes.xaxis, sorted(set(values)))
     axes.set(xlabel=path.rpartition(".")[2], ylabel=BPC)
     axes.set_title(f"The search, on {search['judged_on']}", size=9)
-    axes.legend(fontsize=8)
+    axes.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from lmlab.comparisons.verdicts import Comparison
 from lmlab.core.params import Json
-from lmlab.report import figures, tables
+from lmlab.report import figures, findings, tables
 from lmlab.report.claims import CheckedClaim
 from lmlab.report.plotting import Canvas
 from lmlab.report.tables import FILTERS, literal
@@ -43,16 +44,22 @@ def _leaderboard(results: Json) -> list[Json]:
     return sorted(rows, key=lambda row: row["bpc"])
 
 
-def _has_runs_to_show(sides: dict[str, ModelResults]) -> bool:
-    return any("search" in model or len(model["seeds"]) > 1 for model in sides.values())
+def _has_runs_to_show(comparison: Comparison, sides: dict[str, ModelResults]) -> bool:
+    means = comparison["means"]
+    return any("search" in model or means[name]["seeds"] > 1 for name, model in sides.items())
+
+
+def _budget_table(comparison: Comparison) -> str:
+    rows = findings.budget_rows(comparison["baseline"], comparison["against"])
+    return tables.as_markdown(rows) if rows else ""
 
 
 def draw(results: Json, folder: Path) -> None:
     canvas = Canvas(folder)
     for name, comparison in results["comparisons"].items():
         sides = {side: results["models"][side] for side in comparison["means"]}
-        if _has_runs_to_show(sides):
-            figures.verdicts(canvas, f"verdicts-{name}", comparison, sides)
+        if _has_runs_to_show(comparison, sides):
+            figures.comparison(canvas, f"verdicts-{name}", comparison, sides)
         for kind, found in comparison["analyses"].items():
             import_module(f"lmlab.comparisons.{kind}.figure").draw(canvas, name, sides, found)
     for kind, entries in _finished(results).items():
@@ -85,7 +92,9 @@ def render(results: Json, claims: list[CheckedClaim]) -> str:
         "facts": tables.facts,
         "verdict_cells": tables.verdict_cells,
         "has_runs_to_show": _has_runs_to_show,
-        "finding": tables.finding,
+        "finding": findings.finding,
+        "worth": findings.worth,
+        "budget_table": _budget_table,
         "table": lambda each: tables.as_markdown(tables.rows(each, results["models"])),
     }
     page = pages.get_template("report.md").render()

@@ -3,15 +3,16 @@
 import math
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import TypedDict, cast
+from typing import Any, TypedDict, cast
 
 from lmlab.comparisons.settings import comparison_config
 from lmlab.comparisons.sides import top_predictions
-from lmlab.comparisons.verdicts import Comparison, judge
-from lmlab.core.errors import LabError
+from lmlab.comparisons.verdicts import Comparison, Experiments, judge
+from lmlab.core.errors import Failure, LabError
 from lmlab.core.files import read_json, sha256_of
 from lmlab.core.folders import SCORES, SPLITS, STUDIES, TRAINING, scored_texts, seed_folders
 from lmlab.core.params import Json, Params
+from lmlab.core.saved import read_failure
 from lmlab.scoring.metrics import ModelResults, Summary, headline, rounded, top_prediction
 
 
@@ -23,6 +24,7 @@ class Spread(TypedDict):
 class Results(TypedDict):
     corpus: Json
     models: dict[str, ModelResults]
+    failures: dict[str, Json]  # the verdict and the reason, of each model that has no score
     seeds: dict[str, dict[str, Spread]]  # by model with several, then by metric
     comparisons: dict[str, Comparison]
     studies: dict[str, dict[str, Json]]  # by kind, then by entry
@@ -49,8 +51,27 @@ def _spreads(seeds: list[Json]) -> dict[str, Spread]:
     return {metric: {"mean": fmean(each), "sd": stdev(each)} for metric, each in columns.items()}
 
 
-def gather(params: Params, only: set[Path] | None = None) -> Results:
-    """Everything that params.yaml asks for. Given `only`, other folders are left out."""
+def outcomes(names: list[str]) -> tuple[dict[str, ModelResults], dict[str, Failure]]:
+    """Of the models that have a score, and of the others."""
+    failures = {name: failure for name in names if (failure := read_failure(SCORES / name))}
+    return {name: model_results(name) for name in names if name not in failures}, failures
+
+
+def _repeatable(tree: Any) -> Any:
+    """Without what depends on the machine's speed and on its cache."""
+    if isinstance(tree, dict):
+        passing = ("seconds", "runs") if "detectable" in tree else ()
+        return {key: _repeatable(value) for key, value in tree.items() if key not in passing}
+    return [*map(_repeatable, tree)] if isinstance(tree, list) else tree
+
+
+def gather(
+    params: Params, experiments: Experiments | None, only: set[Path] | None = None
+) -> Results:
+    """Everything that params.yaml asks for.
+
+    Given `only`, other folders are left out. Without `experiments`, so are comparisons that train.
+    """
 
     def present(names: list[str], parent: Path) -> list[str]:
         return [name for name in names if only is None or parent / name in only]
@@ -60,16 +81,24 @@ def gather(params: Params, only: set[Path] | None = None) -> Results:
         return {name: read_json(STUDIES / kind / name / "summary.json") for name in names}
 
     order = present(params.get("models", list[str]), SCORES)
-    models = {name: model_results(name) for name in order}
+    models, failures = outcomes(order)
     configs = {name: comparison_config(params, name) for name in params.names("comparisons")}
-    ready = [name for name, config in configs.items() if models.keys() >= set(config.sides)]
+    ready = [
+        name
+        for name, config in configs.items()
+        if {*order} >= {*config.sides} and models.keys() & config.sides
+        if experiments or not config.trains
+    ]
     # DVC hashes the order of a list and not of a mapping, so `models` orders these too.
     ready.sort(key=lambda name: max(map(order.index, configs[name].sides)))
     results: Results = {
         "corpus": read_json(SPLITS / "summary.json"),
         "models": models,
+        "failures": {n: {"verdict": f.verdict, "reason": str(f)} for n, f in failures.items()},
         "seeds": {name: _spreads(m["seeds"]) for name, m in models.items() if m["seeds"][1:]},
-        "comparisons": {name: judge(configs[name], models) for name in ready},
+        "comparisons": {
+            name: _repeatable(judge(configs[name], models, failures, experiments)) for name in ready
+        },
         "studies": {kind: entries(kind) for kind in params.names("studies")},
     }
     return rounded(results)

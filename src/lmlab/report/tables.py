@@ -1,4 +1,4 @@
-"""Values, tables and findings as text, for the report and for the terminal."""
+"""Values and tables as text, for the report and for the terminal."""
 
 import re
 from collections.abc import Iterable
@@ -6,8 +6,7 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from lmlab.comparisons.intervals import Difference
-from lmlab.comparisons.verdicts import Comparison, listed
+from lmlab.comparisons.verdicts import Comparison, Row
 from lmlab.core.params import Json
 from lmlab.scoring.metrics import ModelResults
 
@@ -63,26 +62,31 @@ FILTERS: dict[str, Any] = {
 }
 
 
-def facts(model: ModelResults) -> list[str]:
+def facts(model: ModelResults, flops: int | None = None) -> list[str]:
     size = model["size"]
     active = f" ({size['active']:,} active)" if size["active"] != size["parameters"] else ""
     context = number(model["context"], 0) or "any"
     parameters = f"{size['parameters']:,}{active}"
-    training = "unknown" if size["flops"] is None else teraflops(size["flops"])
+    training = "unknown" if size["flops"] is None else teraflops(flops or size["flops"])
     outside = " (outside data)" if "outside_data" in model else ""
     return [model["params"]["tokenizer"], context, parameters, training + outside]
 
 
-def verdict_cells(row: Difference | None) -> list[str]:
+def interval(row: Row) -> str:
+    """With digits enough to show which side of 0 each end lies on."""
+    low, high = row["low"] or 0, row["high"] or 0
+    digits = 3 if min(abs(low), abs(high)) >= 0.0005 else 5
+    return f"{low:+.{digits}f} to {high:+.{digits}f}"
+
+
+def verdict_cells(row: Row | None) -> list[str]:
     """An interval that leaves out the seeds' noise is not shown."""
-    if row is None:
-        return ["", "", "baseline"]
+    if row is None or row["difference"] is None:
+        return ["", "", row["verdict"] if row else "baseline"]
     if row["verdict"] == "needs seeds":
         return [signed(row["difference"]), "", row["verdict"]]
-    # With digits enough to show which side of 0 each end lies on.
-    digits = 3 if min(abs(row["low"]), abs(row["high"])) >= 0.0005 else 5
-    interval = f"({row['low']:+.{digits}f} to {row['high']:+.{digits}f})"
-    return [f"{signed(row['difference'])} {interval}", number(row["detectable"]), row["verdict"]]
+    difference = f"{signed(row['difference'])} ({interval(row)})"
+    return [difference, number(row["detectable"]), row["verdict"]]
 
 
 def measure(comparison: Comparison) -> str:
@@ -93,11 +97,16 @@ def measure(comparison: Comparison) -> str:
 def rows(comparison: Comparison, models: dict[str, ModelResults]) -> list[list[str]]:
     """The headings, then each side."""
     table = [["Model", *FACT_NAMES, "Seeds", measure(comparison).capitalize(), *VERDICT_NAMES]]
+    against, baseline = comparison["against"], comparison["baseline"]
+    # With `scale`, the runs are longer than the models' own.
+    flops = {name: row["flops"][1] for name, row in against.items() if "scale" in row}
+    flops |= {baseline: against[name]["flops"][0] for name in flops}
     for name, mean in comparison["means"].items():
-        verdict = verdict_cells(comparison["against"].get(name))
-        table.append(
-            [name, *facts(models[name]), str(mean["seeds"]), number(mean["loss"]), *verdict]
-        )
+        cells = facts(models[name], flops.get(name))
+        verdict = verdict_cells(against.get(name))
+        table.append([name, *cells, str(mean["seeds"]), number(mean["loss"]), *verdict])
+    for name in (name for name in against if name not in comparison["means"]):
+        table.append([name, *[""] * (len(FACT_NAMES) + 2), *verdict_cells(against[name])])
     return table if comparison["against"] else [row[: -len(VERDICT_NAMES)] for row in table]
 
 
@@ -132,22 +141,3 @@ def as_text(table: list[list[str]]) -> str:
         width, pad = max(map(len, column)), str.ljust if column[0] in LEFT else str.rjust
         columns.append([pad(cell, width) for cell in column])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-
-
-def finding(comparison: Comparison) -> str:
-    """What was found, in one sentence."""
-    baseline, against = comparison["baseline"], comparison["against"]
-    if not against:
-        loss = number(comparison["means"][baseline]["loss"])
-        return f"`{baseline}` has {loss} {measure(comparison)}."
-    parts, unit = [], " bits per word" if comparison["unit"] == "word" else ""
-    for verdict in ("better", "worse", "within noise"):
-        if names := [name for name, row in against.items() if row["verdict"] == verdict]:
-            sizes = sorted(abs(against[name]["difference"]) for name in names)
-            span = " to ".join(dict.fromkeys(map(number, (sizes[0], sizes[-1]))))
-            amount = "" if verdict == "within noise" else f" by {span}{unit}"
-            parts.append(f"{listed(names)} {'are' if names[1:] else 'is'} {verdict}{amount}")
-    if unjudged := [name for name, row in against.items() if row["verdict"] == "needs seeds"]:
-        which = f" on {listed(unjudged)}" if parts else ""
-        parts.append(f"a verdict{which} needs more than one seed")
-    return f"Against `{baseline}`, {'; '.join(parts)}."

@@ -10,7 +10,7 @@ from statistics import fmean
 from lmlab.core.files import sha256_of, stored_blocks
 from lmlab.core.folders import scored_texts, seed_folder, seed_folders, text_folder
 from lmlab.core.protocol import LanguageModel
-from lmlab.core.saved import SavedModel
+from lmlab.core.saved import Metadata, SavedModel
 from lmlab.scoring.metrics import Metrics, Summary
 from lmlab.scoring.tables import Score, written
 from lmlab.scoring.texts import ScoredText
@@ -28,6 +28,10 @@ def _mean(seeds: list[dict[str, Score]]) -> Metrics:
         metrics["bpc_windows"] = means["bpc_windows"].bpc
     metrics["seeds"] = [{key: s.bpc for key, s in seed.items() if not s.unknown} for seed in seeds]
     return metrics
+
+
+def _with_members(config: Metadata) -> list[Metadata]:
+    return [config, *(*_with_members(member) for member in config.get("members", []))]
 
 
 def score_seeds(folder: Path, load: Callable[[SavedModel], LanguageModel], out: Path) -> Summary:
@@ -60,6 +64,8 @@ def score_seeds(folder: Path, load: Callable[[SavedModel], LanguageModel], out: 
         "cache_bytes": cache_bytes(model),
         **configs[0],
     }
+    for each in _with_members(summary):
+        each.pop("probe", None)  # the model's folder has it
     if "bpc" in texts.get("test", {}):
         summary["bpc_test"] = texts["test"]["bpc"]
     if "word_perplexity" in texts.get("test", {}):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -39,6 +40,10 @@ def characters_per_token(tokenizer: Tokenizer) -> Tokens:
     """How many characters begin in each token."""
     starts = np.cumsum([0, *map(len, tokenizer.pieces[:-1])])
     return np.add.reduceat(begins_character(b"".join(tokenizer.pieces)), starts, dtype=np.int64)
+
+
+def tokenizer_sha256(tokenizer: Tokenizer) -> str:
+    return sha256(repr(tokenizer.pieces).encode()).hexdigest()
 
 
 def primed(tokenizer: Tokenizer, primer: int, blocks: Iterable[str]) -> Tokens:
@@ -113,6 +118,7 @@ class Dataset:
             "params": params.model_dump(),
             "size": size,
             "made_from": self.made_from,
+            "tokenizer_sha256": tokenizer_sha256(self.tokenizer),
         }
 
 

@@ -4,28 +4,30 @@ Torch's own two make a whole run slower: their first use imports the compiler, a
 one matrix at a time, always in bf16. docs/performance.md has the figures.
 """
 
-from collections import defaultdict
 from inspect import unwrap
 from typing import Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.adamw import adamw
 
 from lmlab.core.params import Config, Json, Share
-from lmlab.nets.network import Network
+from lmlab.nets.roles import Role, Roles
 
 
 class OptimizerConfig(Config):
-    kind: Literal["adamw", "muon"] = "adamw"  # for the body's matrices; the rest is always AdamW
+    kind: Literal["adamw", "muon"] = "adamw"  # for the `matrix` role; the rest is always AdamW
     rate: PositiveFloat = 1e-3
-    matrix_rate: PositiveFloat | None = None  # for the body's matrices, if not `rate`
-    head_rate: PositiveFloat | None = None  # for layers that read the last hidden state
+    matrix_rate: PositiveFloat | None = None  # each role's, if not `rate`
+    head_rate: PositiveFloat | None = None
+    vector_rate: PositiveFloat | None = None
     betas: list[Share] = Field(default=[0.9, 0.999], min_length=2, max_length=2)
     momentum: Share = 0.9  # Muon's
     weight_decay: NonNegativeFloat = 0.0
+    vector_decay: NonNegativeFloat | None = None  # of gains and biases, if not `weight_decay`
+    roles: dict[Role, list[str]] = {}  # patterns of the names that have each, if not by default
 
 
 def orthogonalise(x: Tensor) -> Tensor:
@@ -90,27 +92,31 @@ class MuonAdamW(Optimizer):
         if not (state := self.state[matrices[0]]):
             state["momentum_buffer"] = torch.zeros_like(gradient)
         velocity = state["momentum_buffer"].lerp_(gradient, 1 - momentum)
-        update = orthogonalise(gradient.lerp_(velocity, momentum).to(self.dtype))
+        update = orthogonalise(gradient.lerp_(velocity, momentum).flatten(2).to(self.dtype))
         _, rows, columns = update.shape
-        update = gradient.copy_(update).mul_(rate * max(1, rows / columns) ** 0.5)
+        update = gradient.copy_(update.reshape_as(gradient)).mul_(
+            rate * max(1, rows / columns) ** 0.5
+        )
         if group["weight_decay"]:
             torch.foreach.mul_(matrices, 1 - rate * group["weight_decay"])
         torch.foreach.sub_(matrices, update.unbind())
 
 
-def build_optimizer(net: Network, config: OptimizerConfig, dtype: torch.dtype) -> MuonAdamW:
-    roles = net.parameters_by_role()
-    rates = {"head": config.head_rate, "matrix": config.matrix_rate}
-    for_muon = defaultdict(list)
-    if config.kind == "muon":
-        for matrix in roles.pop("matrix"):
-            for_muon[matrix.shape].append(matrix)
-    groups: list[Json] = [
-        {"params": parameters, "lr": rates.get(role) or config.rate, "betas": config.betas}
-        for role, parameters in roles.items()
-    ]
-    groups += [
-        {"params": alike, "lr": config.matrix_rate or config.rate, "momentum": config.momentum}
-        for alike in for_muon.values()
-    ]
-    return MuonAdamW(groups, config.weight_decay, dtype)
+def build_optimizer(
+    net: nn.Module, roles: Roles, config: OptimizerConfig, dtype: torch.dtype
+) -> MuonAdamW:
+    rates = {"head": config.head_rate, "matrix": config.matrix_rate, "vector": config.vector_rate}
+    groups: dict[object, Json] = {}
+    for role, names in roles.items():
+        options: Json = {"lr": rates.get(role) or config.rate}
+        if role == "vector" and config.vector_decay is not None:
+            options["weight_decay"] = config.vector_decay
+        key: object
+        own: Json
+        for parameter in map(net.get_parameter, names):
+            if role == "matrix" and config.kind == "muon" and parameter.dim() > 1:
+                key, own = parameter.shape, {"momentum": config.momentum}
+            else:
+                key, own = role, {"betas": config.betas}
+            groups.setdefault(key, options | own | {"params": []})["params"].append(parameter)
+    return MuonAdamW(list(groups.values()), config.weight_decay, dtype)

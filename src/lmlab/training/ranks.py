@@ -47,6 +47,11 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
+def is_first() -> bool:
+    """Also before the processes have joined, and after."""
+    return not LAUNCHED or os.environ["RANK"] == "0"
+
+
 def count() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 

@@ -1,11 +1,13 @@
 """How the learning rate moves over a run."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from lmlab.core.errors import Failure
 from lmlab.core.params import Config, Share
 from lmlab.training.loop import Callback, Loop
 
@@ -41,9 +43,14 @@ class ScheduleConfig(Config):
 @dataclass
 class Scheduler(Callback):
     config: ScheduleConfig
+    own: Callable[[float], float] | None = None  # an idea's, from the progress to the share
 
     def before_step(self, loop: Loop) -> None:
         share, beta1 = self.config.at(loop.step, loop.stops[-1])
+        if self.own:
+            share, beta1 = float(self.own(loop.step / loop.stops[-1])), None
+            if not 0 <= share < math.inf:
+                raise Failure(f"schedule gave {share} at step {loop.step}; it must be 0 or more")
         for group in loop.optimizer.param_groups:
             group["lr"] = share * group.setdefault("initial_lr", group["lr"])
             if beta1 and "betas" in group:

@@ -1,84 +1,210 @@
 """All the runs of one network: its search, then the chosen setting with each seed.
 
-A setting is chosen on other text than the network will be judged on.
+A setting is chosen on other text than the network will be judged on. If each side simply took its
+lowest trial, luck alone would give two equal sides different settings, and then one would win.
+So a side keeps its baseline's setting, unless another beats that with several seeds.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
+from statistics import fmean, stdev
 from typing import Any
 
-from lmlab.core.errors import LabError
+from lmlab.core.errors import Aborted, Failure, Invalid, LabError
+from lmlab.core.params import Json, lookup, merge, nested, parse
 from lmlab.core.saved import Search, Trial
 from lmlab.tokenizers.tokens import HELD_OUT, TrainingTokens, characters_per_token
 from lmlab.training import ranks
 from lmlab.training.callbacks.safeguards import Diverged
 from lmlab.training.entries import Entry, points
-from lmlab.training.loop import Callback
-from lmlab.training.run import Result, Run, train
+from lmlab.training.run import Result, Run
+from lmlab.training.settings import NetworkConfig
 
 # None of the reported runs' seeds, whose luck would otherwise be chosen along with the setting.
-# Being the same for all, it also gives equal networks equal choices.
-SEED = 1 << 40
+SEED = 1 << 31
+# A gain over the baseline's setting, in bits a character: too small to pursue, and beyond doubt.
+NEGLIGIBLE, CLEAR = 0.005, 0.06
+SEEDS, STUDENT = 3, 1.886  # that decide in between, and the 90% quantile for so many
 
-type Observers = Callable[[Run, str], Sequence[Callback]]  # for a run and its label
+type Trainer = Callable[[list[Run]], Iterable[Result | Failure]]  # in order, however it runs them
 
 
-def train_entry(entry: Entry, run: Run, observers: Observers = lambda *_: ()) -> list[Result]:
-    """The result of each seed. `run` gives the text, the runtime and the parent of every run."""
-    run, search = replace(run, config=entry.candidates[0]), None
-    if entry.grid:
-        run, search = _search(entry, run, observers)
+def attempt[T](run: Run, action: Callable[[Run], T]) -> T | Failure:
+    try:
+        return action(run)
+    except Failure as failure:
+        return failure
+
+
+def succeeded[T](outcomes: Iterable[T | Failure]) -> list[T]:
+    """A side has no verdict if one of its seeds fails: leaving it out would flatter the side."""
     results = []
-    for seed in range(run.config.train.seed, run.config.train.seed + entry.seeds):
-        seeded = run.with_train(seed=seed)
-        results.append(train(seeded, observers(seeded, f"seed {seed}")))
-        if search:
-            results[-1].model.config["search"] = search
+    for outcome in outcomes:
+        if isinstance(outcome, Failure):
+            raise outcome
+        results.append(outcome)
     return results
 
 
-def _search(entry: Entry, run: Run, observers: Observers) -> tuple[Run, Search]:
-    """Train each candidate once, and give the one with the lowest loss."""
-    trials: list[Trial] = []
-    for config, setting in zip(entry.candidates, points(entry.grid), strict=True):
+def seeded(run: Run, indices: range) -> list[Run]:
+    seeds = (run.config.train.seed + index for index in indices)
+    return [replace(run.with_train(seed=seed), label=f"seed {seed}") for seed in seeds]
+
+
+def train_entry(entry: Entry, run: Run, trainer: Trainer) -> list[Result]:
+    """The result of each seed. `run` gives the text, the runtime and the parent of every run."""
+    run, search = choose(entry, run, trainer)
+    results = succeeded(trainer(seeded(run, range(entry.seeds))))
+    return [annotated(result, run, search) for result in results]
+
+
+def annotated(result: Result, run: Run, search: Search | None) -> Result:
+    """With what led to the run, on which its bytes do not depend."""
+    config = result.model.config.copy()
+    if search:
+        config["search"] = search
+    if run.idea:
+        config["idea"] = config["idea"] | {"path": run.idea.path.as_posix()}
+    return replace(result, model=replace(result.model, config=config, idea=run.idea))
+
+
+def choose(entry: Entry, run: Run, trainer: Trainer) -> tuple[Run, Search | None]:
+    search = _Search(entry, run, trainer)
+    return search.run_of(search.chosen), search.summary() if entry.grid else None
+
+
+class _Search:
+    def __init__(self, entry: Entry, run: Run, trainer: Trainer) -> None:
+        self.entry, self.run, self.trainer = entry, replace(run, idea=entry.idea), trainer
+        self.losses: dict[str, list[float]] = {}  # by the setting's repr, then by seed
+        self.tried: list[Json] = []
+        self.failures: list[Failure] = []
+        self.chosen = self._choose() if entry.grid else {}
+
+    def run_of(self, setting: Json) -> Run:
+        grid = points(self.entry.grid)
+        if setting in grid:
+            return replace(self.run, config=self.entry.candidates[grid.index(setting)])
+        config = merge(self.entry.candidates[0].model_dump(), nested(setting))
+        return replace(self.run, config=parse(NetworkConfig, config, ""))
+
+    def _trial(self, setting: Json, index: int) -> Run:
+        """Without a test text, a slice of the training text stands in for the validation text."""
+        run = self.run_of(setting)
+        config, data = run.config.train, run.data
+        evaluations = config.evaluations if config.chooses_step else 1
+        run = run.with_train(seed=SEED + index, snapshots=[], evaluations=evaluations)
         label = ", ".join(f"{path.rpartition('.')[2]} {value}" for path, value in setting.items())
-        trial = _trial(replace(run, config=config))
-        trials.append({"setting": setting, "bpc": _bpc(trial, observers(trial, label))})
-    finished = [(t["bpc"], index) for index, t in enumerate(trials) if t["bpc"] is not None]
-    if not finished:
-        raise LabError("every run of the search diverged; try lower rates")
-    _, best = min(finished)
-    chosen = trials[best]["setting"]
-    return replace(run, config=entry.candidates[best]), {
-        "grid": entry.grid,
-        "judged_on": "the validation text" if run.data.has_test else "a slice of the training text",
-        "trials": trials,
-        "chosen": chosen,
-        "at_edge": [path for path in chosen if _is_at_edge(chosen[path], entry.grid[path])],
-    }
+        if data.has_test:
+            return replace(run, label=label)
+        share = config.hold_out or HELD_OUT
+        data = replace(data, valid=TrainingTokens(data.train, share).held_out)
+        return replace(run.with_train(hold_out=share), data=data, label=label)
 
+    def measure(self, settings: list[Json], seeds: int = 1) -> list[list[float]]:
+        """For each setting, the loss with each seed. That of a failed run is infinite."""
+        self.tried += [each for each in settings if each not in self.tried]
+        known = [self.losses.setdefault(repr(each), []) for each in settings]
+        wanted = [(n, index) for n, each in enumerate(known) for index in range(len(each), seeds)]
+        runs = [self._trial(settings[n], index) for n, index in wanted]
+        for (n, _), run, outcome in zip(wanted, runs, self.trainer(runs), strict=True):
+            if isinstance(outcome, Invalid | Aborted):
+                raise outcome
+            if isinstance(outcome, Failure):
+                self.failures.append(outcome)
+                known[n].append(math.inf)
+                continue
+            characters = characters_per_token(run.data.tokenizer)[run.data.valid].mean()
+            known[n].append(ranks.from_first(float(outcome.log["kept"]["valid_bits"] / characters)))
+        return [each[:seeds] for each in known]
 
-def _trial(run: Run) -> Run:
-    """Without a test text, a slice of the training text stands in for the validation text."""
-    config, data = run.config.train, run.data
-    evaluations = config.evaluations if config.chooses_step else 1
-    run = run.with_train(seed=SEED, snapshots=[], evaluations=evaluations)
-    if data.has_test:
-        return run
-    share = config.hold_out or HELD_OUT
-    held_out = TrainingTokens(data.train, share).held_out
-    return replace(run.with_train(hold_out=share), data=replace(data, valid=held_out))
+    def _loss(self, setting: Json) -> float:
+        return self.losses[repr(setting)][0]
 
+    def _choose(self) -> Json:
+        grid, baseline = self.entry.grid, None
+        if self.entry.baseline:
+            with suppress(Failure):  # then it has no setting to keep
+                baseline = _Search(self.entry.baseline, self.run, self.trainer)
+        same = baseline if baseline and baseline.entry.grid == grid else None
+        self.measure(same.tried if same else points(grid))  # with what that one added
 
-def _bpc(run: Run, observers: Sequence[Callback]) -> float | None:
-    try:
-        bits = train(run, observers).log["kept"]["valid_bits"]
-    except Diverged:
-        return None
-    characters = characters_per_token(run.data.tokenizer)[run.data.valid].mean()
-    return ranks.from_first(float(bits / characters))
+        best, usual = min(self.tried, key=self._loss), self._usual(baseline)
+        if usual and self._loss(usual) - self._loss(best) <= NEGLIGIBLE:
+            if same or not self._beyond(usual):
+                return usual
+        for _ in range(self.entry.extensions):
+            self.measure(self._beyond(best))
+            best = min(self.tried, key=self._loss)
+        if math.isinf(self._loss(best)):
+            crashes = (each for each in self.failures if not isinstance(each, Diverged))
+            raise next(crashes, Diverged("every run of the search diverged; try lower rates"))
+        return best if not usual or self._beats(best, usual, same) else usual
 
+    def _usual(self, baseline: _Search | None) -> Json | None:
+        """The best of the settings that agree with the baseline, wherever its value was tried."""
+        theirs = baseline.run_of(baseline.chosen).config.model_dump() if baseline else {}
+        values = {path: lookup(theirs, path) for path in self.entry.grid}
+        kept = [(p, value) for p, value in values.items() if value in self._values(p) and baseline]
+        agreeing = [each for each in self.tried if all(each[p] == value for p, value in kept)]
+        return min(agreeing, key=self._loss) if kept and agreeing else None
 
-def _is_at_edge(value: Any, values: list[Any]) -> bool:
-    numbers = all(type(each) in (int, float) for each in values)
-    return numbers and value != 0 and value in (min(values), max(values))
+    def _values(self, path: str) -> list[Any]:
+        return [setting[path] for setting in self.tried]
+
+    def _is_at_edge(self, setting: Json, path: str) -> bool:
+        values, value = self._values(path), setting[path]
+        numbers = all(type(each) in (int, float) for each in values)
+        return numbers and value != 0 and value in (min(values), max(values))
+
+    def _beyond(self, setting: Json) -> list[Json]:
+        """One more step of the same ratio, past each edge. A size of ours is not enlarged."""
+        found = []
+        for path, value in setting.items():
+            inner = (
+                sorted({*self._values(path)} - {value}) if self._is_at_edge(setting, path) else []
+            )
+            is_size = all(type(each) is int for each in self.entry.grid[path])
+            if not inner or (is_size and not path.startswith("settings.")):
+                continue
+            neighbour = inner[0] if value < inner[0] else inner[-1]
+            further = value * (value / neighbour if value * neighbour > 0 else 2)
+            further = round(further) if is_size else float(f"{further:.3g}")
+            with suppress(LabError):  # it may be past what the key allows
+                self.run_of(setting | {path: further})
+                found.append(setting | {path: further})
+        return found
+
+    def _gains(self, new: Json, old: Json, seeds: int) -> list[float]:
+        news, olds = self.measure([new, old], seeds)
+        # A run that failed counts as a loss of 100 bits.
+        return [min(a, 100) - min(b, 100) for a, b in zip(olds, news, strict=True)]
+
+    def _beats(self, new: Json, old: Json, baseline: _Search | None) -> bool:
+        if self._loss(old) - self._loss(new) > CLEAR:
+            return True
+        if any(self._gains(new, old, seeds)[-1] <= 0 for seeds in range(1, SEEDS + 1)):
+            return False
+        gains = self._gains(new, old, SEEDS)
+        if fmean(gains) <= max(STUDENT * stdev(gains) / math.sqrt(SEEDS), NEGLIGIBLE):
+            return False
+        # If the baseline would gain as much, its choice was unlucky, and this side shares that.
+        return not baseline or fmean(gains) > fmean(baseline._gains(new, old, SEEDS)) + NEGLIGIBLE
+
+    def summary(self) -> Search:
+        trials: list[Trial] = []
+        for setting in self.tried:
+            first, *later = (x if math.isfinite(x) else None for x in self.losses[repr(setting)])
+            trials.append({"setting": setting, "bpc": first})
+            if later:
+                trials[-1]["repeats"] = later
+        has_test = self.run.data.has_test
+        return {
+            "grid": self.entry.grid,
+            "judged_on": "the validation text" if has_test else "a slice of the training text",
+            "trials": trials,
+            "chosen": self.chosen,
+            "at_edge": [path for path in self.chosen if self._is_at_edge(self.chosen, path)],
+        }

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from lmlab.core.params import Config, Share
+from lmlab.core.params import Config, Json, Share
 from lmlab.nets.limits import Context
 from lmlab.nets.network import AnyArchitecture, ArchitectureConfig
 from lmlab.tokenizers.tokens import Dataset, HoldOut, TrainingTokens
@@ -20,6 +20,7 @@ MAX_TAPERED_DECAY = 1.5  # with more, weights fade as fast as they are learned
 INTERVALS, MAX_INTERVAL = 20, 50  # in a run, unless they would have more steps than this
 EARLIEST_EVALUATION = 16  # the step, of those that `keep_best` adds
 MAX_LOGITS = 1 << 25  # of an evaluated window that is longer than those of training
+Scale = Annotated[float, Field(gt=0, le=1e4)]
 
 
 class TrainConfig(Config):
@@ -27,6 +28,7 @@ class TrainConfig(Config):
     seed: int = Field(default=0, ge=0, lt=1 << 63)
     steps: Annotated[int, Field(ge=1, le=10**8)] | None = None
     passes: PositiveFloat | None = None  # epochs; with `steps` too, the smaller budget holds
+    scale: Scale | None = None  # multiplies the steps that those come to
     taper: float = Field(default=0.0, gt=-1, lt=1)  # passes go with (a million / tokens) ** taper
     decay_taper: float = Field(default=0.0, ge=0, le=2)  # so does weight decay, on fewer tokens
     batch: int = Field(ge=1, le=MAX_BATCH)  # windows a step, over all processes
@@ -73,7 +75,7 @@ class TrainConfig(Config):
 
     def step_count(self, tokens: int, window: int) -> int:
         steps = self._token_budget(tokens) / (self.batch * window)
-        return math.ceil(min(steps, self.steps or math.inf))
+        return math.ceil((self.scale or 1) * math.ceil(min(steps, self.steps or math.inf)))
 
     def shrunk(self, tokens: int, net: ArchitectureConfig) -> Self:
         """Half the windows, and then half their length, until there are `min_steps`."""
@@ -104,6 +106,7 @@ class NetworkConfig(Config):
     tokenizer: str
     net: AnyArchitecture
     train: TrainConfig
+    settings: Json = {}  # an idea's keyword arguments
 
     def with_train(self, **changes: Any) -> Self:
         return self.model_copy(update={"train": self.train.model_copy(update=changes)})

@@ -39,18 +39,16 @@ class Spelling(nn.Module):
 
 
 def share_spelling(net: Network, pieces: list[bytes], scale: float) -> None:
-    for table in filter(None, [net.tokens, net.head.output]):
+    for table in filter(None, [net.table, net.head.output]):
         spelling = Spelling(pieces, table.weight.shape[1], scale).to(table.weight.device)
         parametrize.register_parametrization(table, "weight", spelling)
 
 
-def plain_weights(net: Network) -> dict[str, Tensor]:
+def plain_weights(net: nn.Module) -> dict[str, Tensor]:
     """The state dict, with the sums in place of any shared spelling."""
-    weights = {}
-    for name, tensor in net.state_dict().items():
-        table, _, part = name.partition(".parametrizations.weight.")
-        if not part:
-            weights[name] = tensor
-        elif part == "original":
-            weights[f"{table}.weight"] = attrgetter(f"{table}.weight")(net).detach()
+    weights = net.state_dict()
+    for name in [name for name, module in net.named_modules() if isinstance(module, Spelling)]:
+        table = name.removesuffix(".parametrizations.weight.0")
+        weights = {key: t for key, t in weights.items() if not key.startswith(f"{table}.param")}
+        weights[f"{table}.weight"] = attrgetter(f"{table}.weight")(net).detach()
     return weights

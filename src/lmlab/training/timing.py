@@ -10,8 +10,9 @@ from lmlab.core.saved import SavedModel
 from lmlab.tokenizers.tokens import HELD_OUT
 from lmlab.training.entries import Entry
 from lmlab.training.loop import Callback, Loop
-from lmlab.training.run import Run, train
+from lmlab.training.run import Run
 from lmlab.training.settings import Plan
+from lmlab.training.train import train
 
 TRIAL_SHARE, MAX_TRIAL = 0.06, 20.0  # of the time, and in seconds
 FIRST_TRIAL = 4  # steps: one to warm up, and three to time
@@ -70,8 +71,9 @@ def _pace(run: Run, steps: int) -> Pace:
     began, clock = time.monotonic(), Clock()
     result = train(replace(trial, data=replace(run.data, valid=sample)), [clock])
     setup = time.monotonic() - began - steps * clock.step - 2 * clock.evaluation
+    model = replace(result.model, idea=run.idea)
     evaluated = min(len(run.data.valid), limit) + min(len(plan.batches.tokens.held_out), limit)
-    return Pace(max(setup, 0), clock.step, clock.evaluation * evaluated / len(sample), result.model)
+    return Pace(max(setup, 0), clock.step, clock.evaluation * evaluated / len(sample), model)
 
 
 def for_time(
@@ -81,6 +83,8 @@ def for_time(
 
     `afterwards` gives the seconds that such a model takes once it is trained.
     """
+    if run.defines("train"):
+        raise LabError("an idea's own loop takes the time that it takes, so it has no minutes")
     runs = [_open_ended(replace(run, config=config)) for config in entry.candidates]
     wanted = min(TRIAL_SHARE * (deadline - time.monotonic()), MAX_TRIAL)
     pace = _pace(runs[0], FIRST_TRIAL)
@@ -96,4 +100,5 @@ def for_time(
         lacking = math.ceil((pace.step - seconds) * count)
         raise LabError(f"the time is too short for this model and text, by {lacking} s or more")
     steps = int(seconds / pace.step)
-    return replace(entry, candidates=[each.config.with_train(steps=steps) for each in runs])
+    candidates = [each.config.with_train(steps=steps) for each in runs]
+    return replace(entry, candidates=candidates, extensions=0)  # there is no time for more

@@ -29,7 +29,7 @@ from dvc_data.index import DataIndexDirError
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import remove
-from lmlab.core.folders import VALIDATED
+from lmlab.core.folders import IDEA_LINKS, VALIDATED
 from lmlab.core.params import Json, Params
 from lmlab.lab.pipeline.lockfile import BUSY, LOCK, LockFile, repair
 from lmlab.lab.stage.inputs import digest
@@ -211,7 +211,7 @@ class Pipeline:
         def has_changed(out: Any) -> bool:
             if not allow_missing:
                 return bool(out.status())
-            in_git = not out.use_cache and _path(out) != VALIDATED
+            in_git = not out.use_cache and _path(out) not in (VALIDATED, IDEA_LINKS)
             return not out.hash_info or ((in_git or out.exists) and bool(out.workspace_status()))
 
         if self._has_new_inputs(stage, allow_missing) or any(map(has_changed, stage.outs)):

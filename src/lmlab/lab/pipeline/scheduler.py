@@ -80,9 +80,14 @@ class Scheduler:
     """Runs stages as soon as those that they need are done and `room` has space for their width."""
 
     def __init__(
-        self, pipeline: Pipeline, names: list[str], width: Callable[[str], int], room: int
+        self,
+        pipeline: Pipeline,
+        names: list[str],
+        width: Callable[[str], int],
+        room: int,
+        quiet: bool = False,
     ) -> None:
-        self.pipeline, self.room, self.total = pipeline, room, len(names)
+        self.pipeline, self.room, self.total, self.quiet = pipeline, room, len(names), quiet
         self.width = {name: min(width(name), room) for name in names}
         first = {"validate"} & set(names)  # so that a typo costs seconds
         self.order = TopologicalSorter({n: pipeline.needs(n) | (first - {n}) for n in names})
@@ -127,7 +132,7 @@ class Scheduler:
                 self._done(name, f"restored {name} from the cache")
             else:
                 print(f"{'':9} started  {name}", flush=True)
-                alone = self.width[name] == self.room
+                alone = self.width[name] == self.room and not self.quiet
                 self.running.append(RunningStage(name, *self.pipeline.commands(name), alone))
 
     def _restore(self, name: str) -> bool:
@@ -166,8 +171,11 @@ class Scheduler:
             print(f"{self.done:4}/{self.total:<4} {news}", flush=True)
 
 
-def run_stages(targets: Sequence[str] = (), jobs: int | None = None) -> None:
-    """Bring these stages, or all, up to date: `jobs` at a time, or enough to fill the cores."""
+def run_stages(targets: Sequence[str] = (), jobs: int | None = None, quiet: bool = False) -> None:
+    """Bring these stages, or all, up to date: `jobs` at a time, or enough to fill the cores.
+
+    If `quiet`, no stage writes to the terminal itself.
+    """
     if jobs is not None and jobs < 1:
         raise LabError(f"jobs must be at least 1 (got {jobs})")
     params, cores = Params(), thread_limit()
@@ -177,4 +185,4 @@ def run_stages(targets: Sequence[str] = (), jobs: int | None = None) -> None:
         return 1 if jobs else max(_threads(params, stage), narrowest)
 
     with locked() as pipeline:
-        Scheduler(pipeline, pipeline.leading_to(targets), width, jobs or cores).run()
+        Scheduler(pipeline, pipeline.leading_to(targets), width, jobs or cores, quiet).run()

@@ -63,8 +63,8 @@ def problems() -> list[str]:
 
 
 def _is_stale(pipeline: Pipeline, name: str, allow_missing: bool = False) -> bool:
-    """An edit of any recipe reruns each `recipe@` stage, but a network's record knows its own."""
-    return not name.startswith("recipe@") and pipeline.is_stale(name, allow_missing)
+    """An edit of any entry reruns `entries`, but a network's record knows its own."""
+    return name != "entries" and pipeline.is_stale(name, allow_missing)
 
 
 def current_outputs() -> set[Path]:
@@ -75,6 +75,11 @@ def current_outputs() -> set[Path]:
             if current >= pipeline.needs(name) and not _is_stale(pipeline, name):
                 current.add(name)
         return {*pipeline.outputs(name) for name in current}
+
+
+def is_current(targets: list[str]) -> bool:
+    with read_only() as pipeline:
+        return not any(_is_stale(pipeline, name) for name in pipeline.leading_to(targets))
 
 
 def refuse_stale(output: Path, target: str, otherwise: str = "") -> None:

@@ -2,15 +2,15 @@
 
 import re
 import sys
-from hashlib import sha256
 from pathlib import Path
 
-LAB = Path(__file__).resolve().parents[4]
+PACKAGE = Path(__file__).resolve().parents[2]
+LAB = PACKAGE.parents[1]
 # `stages` imports this module before a stage's own, so this is the code as the stage imports it.
 _SOURCE = {
     file: file.read_bytes()
-    for file in sorted([*LAB.glob("src/lmlab/**/[!.]*.py"), *LAB.glob("stages/[!.]*.py")])
-    if file.name != "__init__.py" and not file.is_relative_to(LAB / "src/lmlab/lab")  # no result
+    for file in sorted([*PACKAGE.glob("**/[!.]*.py"), *LAB.glob("stages/[!.]*.py")])
+    if file.name != "__init__.py" and not file.is_relative_to(PACKAGE / "lab")  # no result
 }
 _IMPORT = re.compile(rb"(?m)^ *(?:lazy )?from (lmlab[\w.]*) import (\([^)]*|.*)")
 _REGISTRY = re.compile(rb'"(lmlab\.\w+)"')  # a package that is searched for subclasses
@@ -37,5 +37,6 @@ def reachable_source() -> dict[Path, bytes]:
     return {file: text for file, text in _SOURCE.items() if file in found}
 
 
-def source_digest() -> str:
-    return sha256(b"\0".join(reachable_source().values())).hexdigest()
+def source_of(*packages: str) -> dict[Path, bytes]:
+    folders = [PACKAGE / package for package in packages]
+    return {file: text for file, text in _SOURCE.items() if any(map(file.is_relative_to, folders))}

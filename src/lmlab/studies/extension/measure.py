@@ -23,8 +23,9 @@ from lmlab.studies.extension.head import AttentionMap, attention_of, copying_hea
 from lmlab.studies.subject import is_seeded, open_model, read_model, require, seeds_of, tokens_of
 from lmlab.tokenizers.tokens import Dataset, characters_per_token
 from lmlab.training.batches import spread_windows
-from lmlab.training.run import Run, train
+from lmlab.training.run import Run
 from lmlab.training.settings import NetworkConfig, TrainConfig
+from lmlab.training.train import train
 
 SUBJECTS = "models"
 PER_CHARACTER = True  # so the tokens must spell the text

@@ -10,9 +10,10 @@ from torch import nn
 from lmlab.core.params import Json
 from lmlab.core.protocol import Tokens
 from lmlab.core.saved import Point
+from lmlab.nets.inference import device_of
 from lmlab.training import ranks
 from lmlab.training.batches import spread_windows
-from lmlab.training.loop import Batch, Callback, Loop
+from lmlab.training.loop import Batch, Callback, Loop, Loss
 from lmlab.training.settings import Plan
 
 
@@ -51,17 +52,21 @@ class Evaluation(Callback):
         if bits < (self.best["held_out_bits"] if self.best else math.inf):
             self.best, self.best_weights, self.worse = point, deepcopy(self.model.state_dict()), 0
 
-    @torch.no_grad()
     def _bits(self, loop: Loop, text: Tokens) -> float:
-        """The mean loss of a token, without dropout."""
-        plan, device = self.plan, next(self.model.parameters()).device
-        windows = spread_windows(text, plan.evaluated_length, plan.config.evaluated_tokens)
-        rows = max(plan.tokens_a_step // (windows.shape[1] - 1), 1)
-        # A running sum: small results kept in a list would pin the heap under each batch's logits.
-        total = torch.zeros((), dtype=torch.float64, device=device)
         self.model.eval()
-        for batch in Batch(torch.from_numpy(windows).to(device)).split(rows):
-            _, metrics = loop.loss(self.model, batch)
-            total += len(batch.tokens) * metrics[0].double()
+        bits = mean_bits(self.model, loop.loss, self.plan, text)
         self.model.train()
-        return total.item() / len(windows) / math.log(2)
+        return bits
+
+
+@torch.no_grad()
+def mean_bits(model: nn.Module, loss: Loss, plan: Plan, text: Tokens) -> float:
+    """The mean loss of a token, in disjoint windows."""
+    windows = spread_windows(text, plan.evaluated_length, plan.config.evaluated_tokens)
+    rows, device = max(plan.tokens_a_step // (windows.shape[1] - 1), 1), device_of(model)
+    # A running sum: small results kept in a list would pin the heap under each batch's logits.
+    total = torch.zeros((), dtype=torch.float64, device=device)
+    for batch in Batch(torch.from_numpy(windows).to(device)).split(rows):
+        _, metrics = loss(model, batch)
+        total += len(batch.tokens) * metrics[0].double()
+    return total.item() / len(windows) / math.log(2)

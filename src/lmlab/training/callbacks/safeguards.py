@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from lmlab.core.errors import LabError
+from lmlab.core.errors import Failure, LabError
 from lmlab.core.params import Json
 from lmlab.core.saved import Spike
 from lmlab.training.loop import Callback, Loop
@@ -13,8 +13,8 @@ from lmlab.training.loop import Callback, Loop
 RECENT_STEPS = 20
 
 
-class Diverged(LabError):
-    """The run left the finite numbers."""
+class Diverged(Failure):
+    """The run left the finite numbers, or ended far worse than a uniform guess."""
 
 
 @dataclass

@@ -1,0 +1,171 @@
+"""Runs on demand: from the cache, or else from whichever worker is free."""
+
+import pickle
+import re
+import signal
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
+from hashlib import sha256
+from io import BytesIO
+from threading import Lock
+from typing import Any, Protocol, Self
+
+from tqdm import tqdm
+
+from lmlab.core.errors import Aborted, Failure, LabError
+from lmlab.core.folders import CHECKPOINTS
+from lmlab.core.protocol import Tokens
+from lmlab.experiments.jobs import Scored, Text
+from lmlab.lab.runs.cache import RunCache, run_key, score_key
+from lmlab.lab.runs.local import LocalWorkers
+from lmlab.lab.runs.server import Reply
+from lmlab.lab.runs.worker import STALLS_A_RUN, Job, Outcome
+from lmlab.training.run import Result, Run
+lazy from lmlab.lab.runs.cluster import ClusterWorkers
+
+
+class Workers(Protocol):
+    capacity: int  # jobs to hand over at once
+    is_local: bool
+
+    def execute(self, job: bytes, blobs: dict[str, Tokens], threads: int) -> Reply: ...
+    def close(self) -> None: ...
+
+
+class _Pickler(pickle.Pickler):
+    """Leaves out the training tokens, which a worker needs only once."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(contents := BytesIO())
+        self.tokens = job.run.data.train
+        self.name = sha256(self.tokens.data).hexdigest()
+        self.dump(job)
+        self.contents = contents.getvalue()
+
+    def persistent_id(self, obj: Any) -> str | None:
+        return self.name if obj is self.tokens else None
+
+
+def _death(reply: Reply, job: Job) -> Aborted:
+    if reply.stack.startswith("Timeout") and job.timeout:
+        cause = (
+            f"it called no module for {job.timeout:g} s, or ran for over "
+            f"{STALLS_A_RUN * job.timeout:g} s; if it needs longer, raise --timeout"
+        )
+    elif reply.status == -9:
+        cause = "its process was killed, most likely for lack of memory"
+    else:
+        how = signal.strsignal(-reply.status) if reply.status < 0 else f"status {reply.status}"
+        cause = f"its process ended: {how}"
+    frames = [(file, int(n)) for file, n in re.findall(r'File "(.*)", line (\d+)', reply.stack)]
+    return Aborted(f"{cause} ({job.run.idea.blame(frames[::-1])})" if job.run.idea else cause)
+
+
+class Progress:
+    """Runs that are done, running and waiting, and the time that those will take."""
+
+    def __init__(self) -> None:
+        self.bar: Any = None
+        self.running, self.lock = 0, Lock()
+
+    def change(self, asked: int = 0, running: int = 0, done: int = 0) -> None:
+        with self.lock:
+            if self.bar is None:
+                form = "{n} runs done{postfix}; {elapsed} so far, about {remaining} for those"
+                self.bar = tqdm(total=0, bar_format=form, leave=False, disable=None, smoothing=0)
+            if not self.bar.disable:
+                self.running, self.bar.total = self.running + running, self.bar.total + asked
+                self.bar.update(done)
+                waiting = self.bar.total - self.bar.n - self.running
+                self.bar.set_postfix_str(f"{self.running} running, {waiting} waiting")
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+class Runner:
+    """A context. Many threads may ask at once, and a run that several need is trained once."""
+
+    def __init__(
+        self, jobs: int | None = None, cluster: str | None = None, timeout: float | None = None
+    ) -> None:
+        self.cache, self.progress, self.timeout = RunCache(), Progress(), timeout
+        self.workers: Workers = ClusterWorkers(cluster) if cluster else LocalWorkers(jobs)
+        self._threads, self._lock = ThreadPoolExecutor(self.workers.capacity), Lock()
+        self._asked: dict[str, Future[Any]] = {}
+        self._aborted: dict[str, Aborted] = {}  # by the idea's hash; its other runs would hang too
+        self.trained: list[str] = []  # the runs that this one was the first to need
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self.workers.close()
+        self.progress.close()
+
+    def counting_apart(self) -> Self:
+        own = copy(self)
+        own.trained = []
+        return own
+
+    def train(self, runs: list[Run]) -> Iterable[Result | Failure]:
+        return map(Future.result, [self._ask(run, None) for run in runs])
+
+    def score(self, runs: list[Run], text: Text) -> Iterable[Scored | Failure]:
+        return map(Future.result, [self._ask(run, text) for run in runs])
+
+    def _ask(self, run: Run, text: Text | None) -> Future[Any]:
+        key = run_key(run)
+        wanted = score_key(key, text.digest) if text else key
+        with self._lock:
+            if future := self._asked.get(wanted):
+                return future
+            if (found := self.cache.get(wanted)) is not None:
+                (future := Future[Any]()).set_result(found)
+                return future
+            self.progress.change(asked=1)
+            future = self._asked[wanted] = self._threads.submit(self._work, run, text, key, wanted)
+        if not text and self.cache.limit:  # weights are large, and the cache has them
+            future.add_done_callback(lambda _: self._asked.pop(wanted))
+        return future
+
+    def _work(self, run: Run, text: Text | None, key: str, wanted: str) -> Any:
+        self.progress.change(running=1)
+        try:
+            with self.cache.lock(key):
+                return self._outcome(run, text, key, wanted)
+        finally:
+            self.progress.change(running=-1, done=1)
+
+    def _outcome(self, run: Run, text: Text | None, key: str, wanted: str) -> Any:
+        trained = self.cache.get(key)
+        if isinstance(trained, Failure) or (trained and not text):
+            return trained
+        if run.idea and run.idea.digest in self._aborted:
+            return self._aborted[run.idea.digest]
+        # An idea's own loop gives its module only by running, and its optimizer may not resume.
+        trained = None if run.defines("train") else trained
+        resumable = self.workers.is_local and not run.idea
+        checkpoint = (CHECKPOINTS / key).resolve() if resumable else None
+        outcome = self._execute(Job(run, text, trained, self.timeout, checkpoint))
+
+        if outcome.trained:
+            self.trained.append(key)
+            self.cache.put(key, outcome.trained, outcome.reads or {})
+        if outcome.scored:
+            self.cache.put(wanted, outcome.scored, outcome.reads or {})
+        result = outcome.scored or outcome.trained
+        if run.idea and isinstance(result, Aborted):
+            self._aborted[run.idea.digest] = result
+        return result
+
+    def _execute(self, job: Job) -> Outcome:
+        packed = _Pickler(job)
+        reply = self.workers.execute(packed.contents, {packed.name: packed.tokens}, job.run.threads)
+        outcome = pickle.loads(reply.outcome) if reply.outcome else Outcome(_death(reply, job))
+        if outcome.error:
+            raise LabError(outcome.error)
+        return outcome
