@@ -28,7 +28,7 @@ models: [uniform, unigram, kn6, kn6-modified, char-small, char-medium, fast, bes
   no-counts, no-windows, no-conv, copying, dropout, no-input-dropout, no-dropout,
   dense, moe, unbalanced, bias-balanced, shared-expert, capacity,
   learned, sinusoidal, alibi, gqa, mla, sliding, hybrid, retriever, retriever-alibi,
-  window, lstm, kn6-held, window-kn,
+  dense-char, window, lstm, kn6-held, window-kn,
   narrow, narrow-tied, mos, dense-512, dense-1024, dense-4096, overfitted, z-loss, early-stopping,
   w16-125, w16-250, w16-500, w16-1000, w32-125, w32-250, w32-500, w32-1000,
   w64-125, w64-250, w64-500, w64-1000, w112-1000]
@@ -93,25 +93,25 @@ networks:
   no-input-dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {edge_dropout: 0.28}}
   no-dropout: {recipe: many-epochs, tokenizer: bpe1024}
 
-  dense: {recipe: study, tokenizer: char, train: {seed: 0}}
-  moe: {recipe: study, tokenizer: char, net: {moe: {experts: 8, top_k: 2}}, train: {seed: 0}}
-  unbalanced: {recipe: study, tokenizer: char, net: {moe: {balance_loss: 0}}}
-  bias-balanced: {recipe: study, tokenizer: char, net: {moe: {balance_loss: 0, bias_step: 0.01}}}
-  shared-expert: {recipe: study, tokenizer: char, net: {moe: {shared: 1}}}
-  capacity: {recipe: study, tokenizer: char, net: {moe: {capacity: 1.0}}}
+  dense: {recipe: study, tokenizer: bpe1024, train: {seed: 0}}
+  moe: {recipe: study, tokenizer: bpe1024, net: {moe: {experts: 8, top_k: 2}}, train: {seed: 0}}
+  unbalanced: {recipe: study, tokenizer: bpe1024, net: {moe: {balance_loss: 0}}}
+  bias-balanced: {recipe: study, tokenizer: bpe1024, net: {moe: {balance_loss: 0, bias_step: 0.01}}}
+  shared-expert: {recipe: study, tokenizer: bpe1024, net: {moe: {shared: 1}}}
+  capacity: {recipe: study, tokenizer: bpe1024, net: {moe: {capacity: 1.0}}}
 
-  learned: {recipe: study, tokenizer: char, net: {positions: learned}}
-  sinusoidal: {recipe: study, tokenizer: char, net: {positions: sinusoidal}}
+  learned: {recipe: study, tokenizer: bpe1024, net: {positions: learned}}
+  sinusoidal: {recipe: study, tokenizer: bpe1024, net: {positions: sinusoidal}}
   alibi:
     recipe: study
-    tokenizer: char
+    tokenizer: bpe1024
     net: {positions: alibi, attention: {heads: 8, qk_norm: false}}
 
-  gqa: {recipe: study, tokenizer: char, net: {attention: {kv_heads: 1}}}
+  gqa: {recipe: study, tokenizer: bpe1024, net: {attention: {kv_heads: 1}}}
   # With the cache of `gqa`. Half of each head turns; this base leaves it the fast pairs of `dense`.
-  mla: {recipe: study, tokenizer: char, net: {attention: {latent: 48}, rope_base: 100}}
-  sliding: {recipe: study, tokenizer: char, net: {mixers: [sliding, full], attention: {window: 16}}}
-  hybrid: {recipe: study, tokenizer: char, net: {mixers: [recurrent, full]}}
+  mla: {recipe: study, tokenizer: bpe1024, net: {attention: {latent: 48}, rope_base: 100}}
+  sliding: {recipe: study, tokenizer: bpe1024, net: {mixers: [sliding, full], attention: {window: 16}}}
+  hybrid: {recipe: study, tokenizer: bpe1024, net: {mixers: [recurrent, full]}}
 
   retriever: {recipe: retrieval, tokenizer: char}
   # ALiBi needs a steep slope to find the previous token, and two heads have none.
@@ -135,19 +135,17 @@ networks:
   narrow-tied: {recipe: narrow, tokenizer: bpe512, net: {tie: true}}
   mos: {recipe: narrow, tokenizer: bpe512, net: {softmaxes: 4}}
 
-  dense-512: {recipe: study, tokenizer: bpe512}
-  dense-1024: {recipe: study, tokenizer: bpe1024}
-  dense-4096: {recipe: study, tokenizer: bpe4096}
+  dense-char: {recipe: study, tokenizer: char, seeds: 3}
+  dense-512: {recipe: study, tokenizer: bpe512, seeds: 3}
+  dense-1024: {recipe: study, tokenizer: bpe1024, seeds: 3}
+  dense-4096: {recipe: study, tokenizer: bpe4096, seeds: 3}
 
-  overfitted: {recipe: study, tokenizer: char, train: {max_tokens: 20000, steps: 300, passes: null}}
-  z-loss:
-    recipe: study
-    tokenizer: char
-    train: {max_tokens: 20000, steps: 300, passes: null, z_loss: 0.001}
+  overfitted: {recipe: overfitting, tokenizer: char}
+  z-loss: {recipe: overfitting, tokenizer: char, train: {z_loss: 0.001}}
   early-stopping:
-    recipe: study
+    recipe: overfitting
     tokenizer: char
-    train: {max_tokens: 20000, steps: 300, passes: null, hold_out: 0.01, evaluations: 15, patience: 3}
+    train: {hold_out: 0.01, evaluations: 15, patience: 3}
 
   w16-125: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 125, passes: 0.125, taper: 0}}
   w16-250: {recipe: modern, tokenizer: char, net: {width: 16}, train: {steps: 250, passes: 0.25, taper: 0}}
@@ -220,11 +218,16 @@ recipes:
       attention: {heads: 4, kv_heads: 2, qk_norm: false}
       mlp: {activation: swiglu, ratio: 3}
     train: {steps: 1200, passes: 3, taper: 0.2, batch: 8, optimizer: {head_rate: 0.006}}
-  # `modern`, made ready for a verdict.
+  # `modern`, made ready for a verdict. It takes few epochs, or a verdict would be on overfitting.
   study:
     extends: modern
-    seeds: 3
+    seeds: 5
     search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05]}}}
+    train: {taper: 0.15, evaluated_tokens: 16384}
+  overfitting:
+    extends: study
+    seeds: 3
+    train: {max_tokens: 20000, steps: 300, passes: null}
   # `modern`, on windows that teach its attention to copy.
   retrieval:
     extends: modern
@@ -238,19 +241,19 @@ recipes:
       rollbacks: 0
   early:
     seeds: 3
-    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05]}}}
+    search: {train: {optimizer: {matrix_rate: [0.025, 0.05, 0.1]}}}
     net: {context: 64, init: zero, embedding_std: 1.0}
     train:
       steps: 400
       passes: 1.7
-      taper: 0.4
+      taper: 0.15
       batch: 16
       optimizer: {kind: muon, rate: 0.03, head_rate: 0.003, betas: [0.8, 0.95]}
       schedule: {kind: wsd, warmup: 0.02, decay: 0.8}
       evaluations: 4
   narrow:
     seeds: 3
-    search: {train: {optimizer: {rate: [0.025, 0.05, 0.1, 0.2]}}}
+    search: {train: {optimizer: {rate: [0.05, 0.1, 0.2]}}}
     net:
       family: transformer
       layers: 2
@@ -337,7 +340,7 @@ recipes:
   # On so little text that many epochs are cheap.
   many-epochs:
     seeds: 3
-    search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05]}}}
+    search: {train: {optimizer: {matrix_rate: [0.025, 0.05, 0.1]}}}
     net:
       family: transformer
       layers: 2
@@ -382,11 +385,12 @@ studies:
   angles:
     llama: {head_size: 128, base: 10000, trained: 4096, factor: 4, pairs: [0, 16, 32, 40, 48, 63]}
   extension:
-    learned: {factors: [1, 2, 4, 8]}
-    sinusoidal: {factors: [1, 2, 4, 8]}
-    alibi: {factors: [1, 2, 4, 8]}
+    learned: {factors: [1, 2, 4, 8], max_tokens: 16384}
+    sinusoidal: {factors: [1, 2, 4, 8], max_tokens: 16384}
+    alibi: {factors: [1, 2, 4, 8], max_tokens: 16384}
     dense:
       factors: [1, 2, 4, 8]
+      max_tokens: 16384
       methods:
         unchanged: {method: none}
         interpolation: {method: linear}
@@ -525,7 +529,20 @@ comparisons:
     about: >-
       A window model puts the last few embeddings through one tanh layer; an LSTM carries a state
       along. The networks have about equal training FLOPs.
-    sides: [dense, window, lstm, kn6-held, window-kn]
+    sides: [dense-char, window, lstm, kn6-held, window-kn]
+  budgets:
+    title: What experts and learned positions are worth
+    about: >-
+      A verdict holds for one budget. Here each side is searched and trained again with twice the
+      steps.
+    sides: [dense, moe, learned]
+    scale: [1, 2]
+    analyses: []
+  recurrence:
+    title: What the LSTM is worth
+    sides: [dense-char, lstm]
+    scale: [0.25, 1, 4]
+    analyses: []
   output:
     title: The output layer
     about: >-
@@ -538,7 +555,7 @@ comparisons:
     about: >-
       One architecture on characters and on BPE. Batches have equal numbers of tokens, so longer
       tokens also mean more text a step, and a larger head.
-    sides: [dense, dense-512, dense-1024, dense-4096]
+    sides: [dense-char, dense-512, dense-1024, dense-4096]
     analyses: [perplexity]
     leaderboard: false
   safeguards:

@@ -21,8 +21,9 @@ from lmlab.scoring.windows import sliding, token_bits
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.loop import Batch
-from lmlab.training.run import Run, build_loop
+from lmlab.training.run import Run
 from lmlab.training.settings import NetworkConfig, Plan
+from lmlab.training.train import build_loop
 
 RUNTIME = Runtime(threads=THREADS, device="cpu")
 GPT2 = {

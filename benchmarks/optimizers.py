@@ -54,5 +54,5 @@ def optimizers():
 if __name__ == "__main__":
     side, recipe, text = sys.argv[1:]
     build = TorchsOwn if side == "torch" else build_optimizer
-    with TemporaryDirectory() as folder, patch("lmlab.training.run.build_optimizer", build):
+    with TemporaryDirectory() as folder, patch("lmlab.training.train.build_optimizer", build):
         api.train(text, Path(folder, "model"), recipe)

@@ -1,4 +1,4 @@
-"""Blend each embedding with the two before it."""
+"""Before each sublayer, blend every position with the two before it."""
 
 import torch.nn.functional as F
 from torch import nn
@@ -12,4 +12,7 @@ class CausalConv(nn.Conv1d):
 
 def edit(net, size=3):
     width = net.tokens.embedding_dim
-    net.tokens = nn.Sequential(net.tokens, CausalConv(width, width, size, groups=width))
+    for sublayer in net.body.sublayers:
+        conv = CausalConv(width, width, size, groups=width, bias=False)
+        nn.init.zeros_(conv.weight)
+        sublayer.norm = nn.Sequential(sublayer.norm, conv)

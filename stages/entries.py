@@ -1,4 +1,4 @@
-"""Write out what each network's params cannot name to DVC: all its recipes, and its idea's files."""
+"""Write out what a network's stage cannot name to DVC: all its recipes, and its idea's files."""
 
 from os.path import relpath
 from pathlib import Path

@@ -9,6 +9,7 @@ from lmlab.comparisons.verdicts import Row
 from lmlab.core.files import write_json
 from lmlab.core.folders import METRICS, REPORTED_RECORDS, RESULTS
 from lmlab.core.params import Params
+from lmlab.lab.runs.settings import of_this_stage
 from lmlab.lab.stage.main import run
 from lmlab.report.results import gather, metrics
 lazy from lmlab.experiments.comparison import run_comparison
@@ -16,7 +17,7 @@ lazy from lmlab.lab.runs.runner import Runner
 
 
 def experiments(params: Params, config: ComparisonConfig, sides: dict[str, Side]) -> dict[str, Row]:
-    with Runner() as runner:
+    with Runner(*of_this_stage()) as runner:
         return run_comparison(params, runner, config, sides)
 
 

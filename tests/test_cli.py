@@ -44,7 +44,7 @@ def lmlab(monkeypatch, capfd):
 def test_help_has_an_example_that_parses(lmlab, command):
     status, out, _ = lmlab(f"{command} --help")
     example = shlex.split(out.partition("example: lmlab ")[2])
-    assert status == 0 and cli.parser().parse_args(example).run.__name__ == command
+    assert status == 0 and cli.parsed(example)["run"].__name__.removesuffix("_") == command
 
 
 def test_sample(lmlab):

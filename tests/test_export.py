@@ -89,7 +89,7 @@ def test_transformers_gives_the_same_logits(net, extend, architecture):
 )
 def test_what_has_no_equivalent_is_refused_by_name(name, fault):
     with pytest.raises(NoEquivalent, match=fault):
-        translate(tiny.every_model()[name])
+        translate(tiny.every_model()[name], None)
 
 
 def test_only_kneser_ney_has_an_arpa_file():
@@ -109,9 +109,10 @@ def test_a_labs_own_option_must_be_off(monkeypatch, default, value, carries_over
     monkeypatch.setattr(carried, "AnyArchitecture", Capped)
     monkeypatch.setattr("lmlab.export.huggingface.TransformerConfig", Capped)
     stored = tiny.saved_network(LLAMA)
+    model = tiny.model(stored)
     stored.config["params"]["net"]["cap"] = value
     with nullcontext() if carries_over else pytest.raises(NoEquivalent, match=r"net\.cap"):
-        translate(stored)
+        translate(stored, model)
 
 
 @pytest.mark.parametrize("net", [{}, LLAMA])
@@ -119,7 +120,7 @@ def test_a_labs_own_weights_are_not_dropped(net):
     stored = tiny.saved_network(net)
     stored.arrays["head.gain"] = np.ones(1, np.float32)
     with pytest.raises(NoEquivalent, match=r"head\.gain has no place"):
-        translate(stored)
+        translate(stored, None)
 
 
 @pytest.mark.parametrize("name", ["learned", "kn"])

@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 from torch.optim import swa_utils
 
 from lmlab.core.errors import LabError
-from lmlab.nets.network import Network
+from lmlab.nets.building import new_network
 from lmlab.scoring.windows import window_bits
 from lmlab.tokenizers.tokens import TrainingTokens
-from lmlab.training import run
 from lmlab.training.batches import Batches, spread_windows
 from lmlab.training.callbacks.observers import Checkpoint
 from lmlab.training.callbacks.safeguards import Spikes
@@ -41,14 +40,13 @@ def weights(fitted):
 
 @pytest.mark.parametrize("tokens_at_once", [4096, 72])  # whole, and in parts of 3 windows and 1
 def test_steps_equal_torchs_adamw_on_one_cycle(monkeypatch, tokens_at_once):
-    monkeypatch.setattr(run, "TOKENS_AT_ONCE", tokens_at_once)
+    monkeypatch.setattr("lmlab.training.train.TOKENS_AT_ONCE", tokens_at_once)
     optimizer = {"rate": 0.01, "weight_decay": 0.1, "betas": [0.9, 0.95]}
     schedule = {"kind": "one-cycle", "warmup": 0.25}
     config = tiny.config(
         {"bias": False}, optimizer=optimizer, schedule=schedule, clip=0.3, z_loss=0.01
     )
-    torch.manual_seed(0)
-    theirs, batches = Network(config.net, len(DATA.tokenizer.pieces)), plan_of(config).batches
+    theirs, batches = new_network(config.net, DATA.tokenizer, 0, None, {}), plan_of(config).batches
     adamw = torch.optim.AdamW(theirs.parameters(), betas=(0.9, 0.95), weight_decay=0.1)
     cycle = torch.optim.lr_scheduler.OneCycleLR(adamw, 0.01, total_steps=20, pct_start=0.25)
     for batch in (torch.from_numpy(batches[number]) for number in range(20)):
@@ -200,8 +198,7 @@ def test_the_curve_is_shown_as_it_grows():
 def test_the_averaged_weights_against_torchs_moving_average():
     every_step = [n / 20 for n in range(1, 20)]
     plain = tiny.trained(DATA, tiny.config(snapshots=every_step))
-    torch.manual_seed(0)
-    net = Network(tiny.config().net, len(DATA.tokenizer.pieces))
+    net = new_network(tiny.config().net, DATA.tokenizer, 0, None, {})
     oracle = swa_utils.AveragedModel(net, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(1 - 1 / 5))
     oracle.update_parameters(net)
     for stored in [*plain.snapshots.values(), plain.model]:

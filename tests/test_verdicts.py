@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from lmlab import api
+from lmlab.comparisons.caveats import caveats
 from lmlab.comparisons.intervals import MIN_BLOCKS, Losses, block_means, compare
-from lmlab.comparisons.verdicts import caveats
 from lmlab.core.errors import LabError
 from lmlab.core.params import Params
 from lmlab.core.saved import write_seeds
@@ -39,11 +39,11 @@ def simulated(random, characters, seed_sd, shift=0.0, seeds=3):
 # A text of 20 KB leaves 2,000 characters to validate on.
 @pytest.mark.parametrize("characters", [2000, 20_000])
 @pytest.mark.parametrize("seed_sd", [0.0, 0.01, 0.05])
-def test_equal_sides_get_a_winner_one_time_in_twenty(characters, seed_sd):
+def test_equal_sides_get_a_winner_at_most_one_time_in_twenty(characters, seed_sd):
     random, trials = np.random.default_rng(0), TRIALS * 2 // (1 + characters // 10_000)
     pairs = ((simulated(random, characters, seed_sd) for _ in "ab") for _ in range(trials))
     winners = [compare(*pair)["verdict"] != "within noise" for pair in pairs]
-    assert np.mean(winners) == pytest.approx(0.05, abs=0.02)
+    assert 0.02 < np.mean(winners) <= 0.05
 
 
 @pytest.mark.parametrize("passages", [MIN_BLOCKS, 20])
@@ -111,7 +111,10 @@ def entry(recipe=None, **own):
 
 def seeds_of(data=DATA, **own):
     runs = entry(**own)
-    return [each.model for each in search.train_entry(runs, Run(None, data, tiny.RUNTIME))]
+    return [
+        each.model
+        for each in search.train_entry(runs, Run(None, data, tiny.RUNTIME), tiny.one_by_one)
+    ]
 
 
 def test_networks_that_differ_only_in_luck_get_no_winner():
@@ -158,10 +161,10 @@ def test_the_search_does_not_train_on_the_slice_that_judges_it():
 
 
 def test_unfair_comparisons_are_marked():
-    (plain,), (edge,) = seeds_of(), seeds_of(search=rates(1e-5, 1e-3))
+    (plain,), (edge,) = seeds_of(), seeds_of(search=rates(1e-8, 1e-7))
     moved = plain.config | {"trained_with": plain.config["trained_with"] | {"device": "cuda"}}
     notes = "\n".join(caveats({"a": plain.config, "b": edge.config}))
-    assert f"For `b`, the best `{RATE}` is 0.001, at the edge" in notes
+    assert f"For `b`, the best `{RATE}` is 0.0001, at the edge" in notes
     assert "The searches differ: none for `a`" in notes and "alike" not in notes
     notes = "\n".join(caveats({"a": plain.config, "b": moved}))
     assert "No side was searched" in notes and "not trained alike: cpu, fp32" in notes

@@ -2,6 +2,7 @@
 
 import lzma
 import re
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,11 @@ from lmlab.nets.size import measure
 from lmlab.ngram import smoothing
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.tokens import Dataset, primed
-from lmlab.training.run import Run, train
+from lmlab.training.entries import entry_of
+from lmlab.training.run import Run
+from lmlab.training.search import attempt
 from lmlab.training.settings import NetworkConfig
+from lmlab.training.train import train
 
 ROOT = Path(__file__).resolve().parents[1]
 TEXT = lzma.decompress((ROOT / "tests/data/python-reference.txt.xz").read_bytes()).decode()
@@ -74,6 +78,19 @@ def config(net=None, **train):
 
 def trained(data, config, *observers, runtime=RUNTIME):
     return train(Run(config, data, runtime), observers)
+
+
+def one_by_one(runs):
+    return [attempt(run, train) for run in runs]
+
+
+def with_idea(code, name="idea", net=None, data=None, settings=None, **train):
+    """A run of this file."""
+    Path(f"{name}.py").write_text(textwrap.dedent(code))
+    recipe = {"tokenizer": "char", "net": merge(BASE, net or {}), "idea": f"{name}.py"}
+    recipe["train"] = {"steps": 20, "batch": 4, "optimizer": {"rate": 0.01}} | train
+    entry = entry_of(recipe, {"settings": settings or {}, "search": None}, name)
+    return Run(entry.candidates[0], data or dataset(TEXT[:9000]), RUNTIME, idea=entry.idea)
 
 
 def saved_network(net=None, tokenizer=LETTERS, seed=0):

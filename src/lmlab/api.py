@@ -10,6 +10,7 @@ lazy from lmlab.lab.compare import compare as compare
 lazy from lmlab.lab.pipeline.status import clean as clean
 lazy from lmlab.lab.pipeline.status import problems as problems
 lazy from lmlab.lab.repro import repro as repro
+lazy from lmlab.lab.runs.cluster import join_cluster as join_cluster
 lazy from lmlab.lab.scaffold.create import init as init
 lazy from lmlab.lab.scaffold.upgrade import upgrade as upgrade
 lazy from lmlab.lab.sizing import optimal_size as optimal_size

@@ -3,36 +3,19 @@
 import json
 import re
 import sys
-from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from lmlab import api
+from lmlab.arguments import parser
 from lmlab.core.errors import LabError, plain_errors
 lazy from lmlab.lab.overrides import parse_changes, repeating
 lazy from lmlab.lab.train import default_recipe
 lazy from lmlab.lab.trying.printing import describe
-
-MODEL = "a name from params.yaml, a model folder, or hf:OWNER/NAME"
-CLUSTER = "send the runs to the Dask scheduler at this address"
-
-
-class Parser(ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
-
-
-def extension(text: str) -> dict[str, Any]:
-    method, factor, *beta = text.split(":")
-    return {"method": method, "factor": int(factor)} | ({"beta": float(*beta)} if beta else {})
-
-
-def numbers(text: str) -> list[float]:
-    return [float(each) for each in text.split(",")]
 
 
 def _show(result: Mapping[str, Any], as_json: bool) -> None:
@@ -197,132 +180,15 @@ def export(model: str, path: str, extend: Any = None) -> None:
     api.load(model, extend).export(path)
 
 
-def parser() -> Parser:
-    root = Parser(prog="lmlab", description="A reproducible lab for small language models.")
-    commands = root.add_subparsers(metavar="COMMAND", required=True)
+COMMANDS: list[Callable[..., None]] = [
+    *(init, train, upgrade, repro, try_, worker, check, status),
+    *(sample, score, compare, size, export),
+]
 
-    def command(run: Callable[..., None], *shared: str) -> Callable[..., Any]:
-        summary, _, example = (run.__doc__ or "").partition("\n\n")
-        own = commands.add_parser(
-            run.__name__.removesuffix("_"),
-            help=summary,
-            description=summary,
-            epilog=example.strip(),
-            argument_default=SUPPRESS,  # the defaults are the API's
-            formatter_class=RawDescriptionHelpFormatter,
-        )
-        own.set_defaults(run=run)
-        if "model" in shared:
-            own.add_argument("model", metavar="MODEL", help=MODEL)
-            extend = (
-                "lengthen a RoPE model's context by none, linear, ntk, yarn or window, as in yarn:4"
-            )
-            own.add_argument(
-                "--extend", type=extension, metavar="METHOD:FACTOR[:BETA]", help=extend
-            )
-        if "precision" in shared:
-            precision = "of a network's matrix products (default fp32)"
-            own.add_argument("--precision", choices=["fp32", "bf16"], help=precision)
-            idea = (
-                "run this file, which the network was trained with, if params.yaml does not name it"
-            )
-            own.add_argument("--idea", metavar="FILE", help=idea)
-        if "encoding" in shared:
-            own.add_argument("--encoding", help="of the text (default utf-8)")
-            own.add_argument("--field", metavar="NAME", help="a table's column of text")
-            own.add_argument("--separator", metavar="TEXT", help="what parts a file into documents")
-        if "json" in shared:
-            own.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
-        return own.add_argument
 
-    add = command(init, "encoding")
-    add("folder", metavar="DIR", help="a new or empty folder")
-    add("--text", nargs="+", metavar="PATH", help="files or folders (default: Tiny Shakespeare)")
-    add("--profile", choices=["default", "minimal", "demo", "gpu", "ptb", "pretrained"])
-    add("--valid", metavar="PATH", help="a validation text, to use as it is")
-    add("--test", metavar="PATH", help="a test text, to use as it is")
-    add("--include", metavar="GLOB", action="append", help="the files to read; may be repeated")
-
-    add = command(train, "encoding")
-    add("text", nargs="+", metavar="TEXT", help="files or folders")
-    add("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
-    add("--recipe", metavar="NAME", help="such as fast (the default), best, llama or kn6")
-    add("--from", dest="init_from", metavar="MODEL", help=f"start from {MODEL}")
-    add("--minutes", type=float, metavar="N", help="take as many steps as fit in this time")
-    change = "change a param, as in net.width=128; may be repeated"
-    add("-S", "--set", dest="changes", action="append", metavar="KEY=VALUE", help=change)
-    add("--params", metavar="FILE", help="take the recipes from this params.yaml")
-    add("--valid", metavar="PATH", help="a validation text, to use as it is")
-    add("--include", metavar="GLOB", help="the files of a folder to read")
-
-    command(upgrade)
-
-    add = command(repro)
-    add("targets", nargs="*", metavar="NAME", help="comparisons, models or stages (default: all)")
-    add("-j", "--jobs", type=int, help="stages at once (default: as many as there are cores for)")
-    add("--cluster", metavar="ADDRESS", help=CLUSTER)
-
-    add = command(try_, "json")
-    add("ideas", nargs="+", metavar="IDEA.py")
-    add("--recipe", metavar="NAME", help="that the ideas change (default study)")
-    add("--against", metavar="NAME", help="a model or an earlier idea (default: the recipe)")
-    add(
-        "--margin", type=float, metavar="X", help="the least difference that matters (default 0.02)"
-    )
-    add("--max-seeds", type=int, metavar="N", help="the most to spend on a side (default 20)")
-    add("--scale", type=numbers, metavar="1,4", help="run at these multiples of the steps")
-    add("--confirm", action="store_true", help="judge afresh: new seeds, the text's other half")
-    change = "change a param of both sides, or the idea's own, as in settings.size=5"
-    add("-S", "--set", dest="changes", action="append", metavar="KEY=VALUE", help=change)
-    add("--timeout", type=float, metavar="S", help="seconds that an idea may stall (default 60)")
-    add("-j", "--jobs", type=int, help="runs at once (default: as many as there are cores for)")
-    add("--cluster", metavar="ADDRESS", help=CLUSTER)
-
-    add = command(worker)
-    add("address", metavar="ADDRESS", help="of the scheduler, as in tls://host:8786")
-    add("-j", "--jobs", type=int, help="runs at once (default: as many as there are cores for)")
-    add("--host", help="listen here; without TLS, whoever can reach it can run code")
-
-    add = command(check)
-    add("--partial", action="store_true", help="check data/ for the stages that are up to date")
-
-    add = command(status)
-    add("--clean", action="store_true", help="first delete what was left behind")
-
-    add = command(sample, "model", "precision")
-    add("--prompt", help="text to continue")
-    add("--max-tokens", type=int, help="how many to add (default 500)")
-    add("--temperature", type=float, help="0 is greedy (default 1)")
-    add("--top-k", type=int, help="keep the k likeliest tokens")
-    add("--top-p", type=float, help="keep the fewest tokens whose mass reaches p")
-    add("--min-p", type=float, help="keep tokens with this share of the top probability")
-    add("--beams", type=int, help="search with this many beams in place of sampling")
-    add("--stop", action="append", metavar="TEXT", help="end before this, or <|endoftext|>")
-    add("--seed", type=int, help="default 0")
-    add("--no-cache", dest="cache", action="store_false", help="recompute the window each step")
-
-    add = command(score, "model", "precision", "encoding", "json")
-    add("file", metavar="FILE")
-    add("--tokens", metavar="OUT.parquet", help="write a row for each token")
-    add("--html", metavar="OUT.html", help="write a page that shades tokens by surprise")
-
-    add = command(compare, "encoding", "json")
-    for side in "ab":
-        add(side, metavar=side.upper(), help="NAME, or NAME@REVISION of git or a DVC experiment")
-    add("--text", metavar="FILE", help="score both on this file; they may then be folders")
-
-    add = command(size, "json")
-    add("model", nargs="?", metavar="MODEL", help="a network in params.yaml, or hf:OWNER/NAME")
-    for flag in ("layers", "width", "context", "vocab", "heads", "kv-heads", "experts", "top-k"):
-        add(f"--{flag}", type=int, metavar="N", help="of a GPT-2-style shape")
-    add("--tokens", type=float, help="trained on (default: the model's, or 20 a parameter)")
-    add("--bits", type=int, help="of each cached number (default 32)")
-    add("--budget", type=float, metavar="FLOPS", help="give the compute-optimal size")
-    add("--tokens-per-parameter", type=float, metavar="N", help="for --budget (default 20)")
-
-    add = command(export, "model")
-    add("path", metavar="OUT", help="the file or folder to make")
-    return root
+def parsed(arguments: list[str]) -> dict[str, Any]:
+    handlers = {command.__name__.removesuffix("_"): command for command in COMMANDS}
+    return vars(parser(handlers).parse_args(arguments))
 
 
 def _belongs_to_lab(command: str) -> bool:
@@ -342,7 +208,7 @@ def main() -> None:
             del sys.modules[module]
         sys.path.insert(0, str(Path("src").resolve()))
         return import_module("lmlab.cli").main()
-    options = vars(parser().parse_args())
+    options = parsed(sys.argv[1:])
     with plain_errors():
         options.pop("run")(**options)
 

@@ -1,5 +1,3 @@
-import shutil
-
 import labs
 import pytest
 
@@ -22,7 +20,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def lab(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "copy")
+    return labs.copy(finished, tmp_path / "copy")
 
 
 @pytest.fixture(scope="session")
@@ -35,4 +33,4 @@ def counted_once(tmp_path_factory):
 @pytest.fixture
 def counted(counted_once, tmp_path):
     """A lab of one count model, which runs in no time."""
-    return shutil.copytree(counted_once, tmp_path / "counted")
+    return labs.copy(counted_once, tmp_path / "counted")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -52,6 +53,13 @@ def create(folder, models, text=tiny.TEXT[:30_000], **params):
         "claims: [{name: Counting helps, source: test, metric: models.kn6.bpc, max: 4}]"
     )
     return folder
+
+
+def copy(folder, to):
+    """Without its cache of runs, so that what a test retrains is really trained."""
+    shutil.copytree(folder, to, symlinks=True)
+    shutil.rmtree(to / ".dvc/tmp/runs", ignore_errors=True)
+    return to
 
 
 def write_params(folder, params):

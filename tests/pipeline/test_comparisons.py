@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import labs
 import pytest
@@ -25,7 +24,7 @@ def answered(tmp_path_factory):
 
 @pytest.fixture
 def lab(answered, tmp_path):
-    return shutil.copytree(answered[0], tmp_path / "copy")
+    return labs.copy(answered[0], tmp_path / "copy")
 
 
 def started(output):

@@ -61,8 +61,8 @@ class Noise(NamedTuple):
 
 def _seed_noise(tables: list[Floats]) -> Noise:
     """Of a sum of independent means, with Welch and Satterthwaite's degrees of freedom."""
-    parts = [(t.mean(1).var(ddof=1) / len(t), len(t) - 1) for t in tables if len(t) > 1]
-    variance = float(sum(part for part, _ in parts))
+    parts = [(float(t.mean(1).var(ddof=1)) / len(t), len(t) - 1) for t in tables if len(t) > 1]
+    variance = sum(part for part, _ in parts)
     return Noise(variance, 1 / sum((v / variance) ** 2 / n for v, n in parts) if variance else 1)
 
 
@@ -79,7 +79,7 @@ def noise(a: Losses, b: Losses) -> tuple[Noise, Noise]:
     paired = a.luck is not None and a.luck == b.luck and len(a.blocks) == len(b.blocks)
     tables = [b.blocks - a.blocks] if paired else [a.blocks, b.blocks]
     by_block = b.blocks.mean(0) - a.blocks.mean(0)
-    text = by_block.var(ddof=1) / len(by_block) - sum(map(_counted_twice, tables))
+    text = float(by_block.var(ddof=1)) / len(by_block) - sum(map(_counted_twice, tables))
     return Noise(max(text, 0), len(by_block) - 1), _seed_noise(tables)
 
 
@@ -94,11 +94,12 @@ def verdict_of(difference: float, reach: float, margin: float | None) -> Verdict
 def compare(a: Losses, b: Losses, margin: float | None = None, looks: int = 1) -> Difference:
     """`b - a`. If a side lacks seeds, the interval covers only the noise that could be seen.
 
-    It holds at each of so many `looks` at once. Each has further seeds, and the same text.
+    It holds at each of so many `looks` at once. Each has further seeds but the same text, whose
+    luck is so met only once: it counts for two looks, to leave room for that of the search.
     """
     text, seeds = noise(a, b)
     tail, difference = (1 - CONFIDENCE) / 2, float(b.blocks.mean() - a.blocks.mean())
-    reach = math.hypot(text.reach(1 - tail), seeds.reach(1 - tail / looks))
+    reach = math.hypot(text.reach(1 - tail / min(looks, 2)), seeds.reach(1 - tail / looks))
     lacks_seeds = a.lacks_seeds or b.lacks_seeds
     return {
         "difference": difference,

@@ -19,7 +19,7 @@ def looks(max_seeds: int) -> list[int]:
 def _is_hopeless(a: Losses, b: Losses, difference: float, margin: float) -> bool:
     """Whether endless seeds would leave it open too, wherever they are likely to end."""
     text, seeds = noise(a, b)
-    floor, slack = text.reach((1 + CONFIDENCE) / 2), 2 * math.sqrt(seeds.variance)
+    floor, slack = text.reach(1 - (1 - CONFIDENCE) / 4), 2 * math.sqrt(seeds.variance)
     ends = max(abs(difference) - slack, 0), abs(difference) + slack
     return all(verdict_of(end, floor, margin) == "within noise" for end in ends)
 

@@ -151,7 +151,7 @@ class Idea:
         return f"in running {self.path}"
 
 
-class _Importer(MetaPathFinder, SourceLoader):
+class _Importer(MetaPathFinder, SourceLoader):  # type: ignore[misc]
     """Two ideas may each have a `helpers.py`, so an idea's modules are known only as it runs."""
 
     def __init__(self, sources: dict[str, Source]) -> None:
@@ -162,10 +162,10 @@ class _Importer(MetaPathFinder, SourceLoader):
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name in self.sources:
-            return spec_from_loader(name, self)
+            return spec_from_loader(name, self)  # type: ignore[arg-type]
         return ModuleSpec(name, None, is_package=True) if name in self.folders else None
 
-    def get_filename(self, name: str) -> str:  # type: ignore[override]
+    def get_filename(self, name: str) -> str:
         return str(self.sources[name].path)
 
     def get_data(self, path: str) -> bytes:

@@ -1,7 +1,5 @@
 """The further runs of a comparison in params that has a `margin` or a `scale`."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from lmlab.comparisons.settings import ComparisonConfig
 from lmlab.comparisons.sides import Side
 from lmlab.comparisons.verdicts import Row
@@ -21,7 +19,5 @@ def run_comparison(
         for name, side in sides.items()
     )
     experiment = Experiment(runner, verdict_text(), config.margin, config.max_seeds, config.scale)
-    threads = ThreadPoolExecutor(max(len(others), 1))
-    rows = {n: threads.submit(experiment.run, [baseline, n], theirs, side) for n, side in others}
-    threads.shutdown(wait=False)  # so that an interrupt does not wait for them
-    return {name: row.result() for name, row in rows.items()}
+    rows = runner.map(lambda other: experiment.run([baseline, other[0]], theirs, other[1]), others)
+    return dict(zip(list(sides)[1:], rows, strict=True))

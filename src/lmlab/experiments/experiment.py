@@ -1,6 +1,6 @@
 """One side against a baseline, with as many seeds as the question needs, at each of its budgets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from statistics import fmean, median
@@ -13,7 +13,7 @@ from lmlab.comparisons.sequential import decide
 from lmlab.comparisons.sides import Side, obstacle
 from lmlab.comparisons.verdicts import Row, failed_row, row_of
 from lmlab.core.errors import Aborted, Failure, LabError
-from lmlab.core.params import Json, Params, Runtime, lookup
+from lmlab.core.params import Params, Runtime, lookup
 from lmlab.experiments.jobs import Scored, Text
 from lmlab.tokenizers.tokens import Dataset
 from lmlab.training.entries import Entry
@@ -22,10 +22,11 @@ from lmlab.training.search import choose, seeded, succeeded
 
 
 class Runner(Protocol):
-    """Both start all the runs at once, and give their outcomes in order."""
+    """Each method starts all that it is given at once, and gives the outcomes in order."""
 
     trained: list[str]  # the runs that were not in the cache
 
+    def map[T, R](self, ask: Callable[[T], R], questions: Iterable[T]) -> Iterator[R]: ...
     def train(self, runs: list[Run]) -> Iterable[Result | Failure]: ...
     def score(self, runs: list[Run], text: Text) -> Iterable[Scored | Failure]: ...
 
@@ -64,8 +65,9 @@ class _Contender:
     def finish(self, outcomes: Iterable[Scored | Failure]) -> Losses:
         if scores := succeeded(outcomes):
             self.scores, side = scores, Side.joined([each.side for each in scores])
-            searched: Json = {"search": self.search} if self.search else {}
-            self.side = replace(side, config=side.config | searched)  # type: ignore[operator]
+            self.side = replace(side, config=side.config.copy())
+            if self.search:
+                self.side.config["search"] = self.search
             if self.ignores_seed:
                 self.side = replace(self.side, losses=side.losses.first(1))
         return self.side.losses
@@ -127,6 +129,8 @@ class Experiment:
         for name, side in zip(names, (a, b), strict=True):
             if side.ignores_seed:
                 row["reason"] = f"`{name}` gives the same weights with every seed"
+        if row["losses"][0] == row["losses"][1]:
+            row["reason"] = "it changes nothing: each seed has exactly the baseline's loss"
         row["seconds"] = [median(s.seconds for s in c.scores) if c.scores else None for c in (a, b)]
         row["chosen"] = [lookup(each.side.config, "search.chosen") or {} for each in (a, b)]
         row["caveats"] = list(caveats({names[0]: a.side.config, names[1]: b.side.config}))

@@ -47,7 +47,9 @@ def _answer(name: str, config: ComparisonConfig, experiments: Experiments) -> st
     return "\n".join([*lines, f"The figure is {FIGURES / name}.pdf, also as SVG and PNG."])
 
 
-def repro(targets: Sequence[str] = (), jobs: int | None = None) -> list[str]:
+def repro(
+    targets: Sequence[str] = (), jobs: int | None = None, cluster: str | None = None
+) -> list[str]:
     """Bring comparisons, models or stages up to date, or all of them.
 
     Gives the table of each comparison and model, and writes its figure under build/comparisons.
@@ -61,10 +63,10 @@ def repro(targets: Sequence[str] = (), jobs: int | None = None) -> list[str]:
         print(f"`models` in {params.path} now lists the models that are defined there.")
     stages = [name for name in targets if name not in questions]
     stages += [f"score@{side}" for config in questions.values() for side in config.sides]
-    run_stages(["validate", *stages] if questions else stages, jobs)
+    run_stages(["validate", *stages] if questions else stages, jobs, cluster)
 
     def experiments(config: ComparisonConfig, sides: dict[str, Side]) -> dict[str, Row]:
-        with Runner(jobs) as runner:
+        with Runner(jobs, cluster) as runner:
             return run_comparison(params, runner, config, sides)
 
     return [_answer(name, config, experiments) for name, config in questions.items()]

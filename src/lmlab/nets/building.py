@@ -1,5 +1,6 @@
 """A network for a tokenizer: a new one, or one with a saved model's weights; ours, or an idea's."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,6 +9,7 @@ from inspect import signature
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from lmlab.core.errors import Failure, LabError
 from lmlab.core.ideas import Idea
@@ -34,7 +36,8 @@ def running(idea: Idea | None) -> Iterator[None]:
     if idea is None:
         yield
         return
-    with idea.running(), torch.compiler.set_stance("force_eager"):
+    with idea.running(), torch.compiler.set_stance("force_eager"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*when there are global hooks")  # ours, which only watch
         yield
 
 
@@ -44,17 +47,31 @@ def new_network(
     vocab_size = len(tokenizer.pieces)
     if idea and "model" in idea.functions:
         model = partial(idea.call, "model", settings, vocab_size, config.context)
-        return built_by_name(lambda: UserNetwork(model(), config, vocab_size), seed)
+        return _filled(built_by_name(lambda: UserNetwork(model(), config, vocab_size), seed))
     net = built_by_name(partial(Network, config, vocab_size, eos_token(tokenizer)), seed)
     if idea and "edit" in idea.functions:
         seed_everything(seed, "edit")
+        net.unedited = set(net.parameters())
         returned = idea.call("edit", settings, net)
         if isinstance(returned, nn.Module) and returned is not net:
             raise Failure("edit must change the network in place, but it returned another module")
         for layer in [net.body, *(m.layer for m in net.modules() if isinstance(m, Sublayer))]:
-            if len(signature(layer.forward).parameters) == 1:  # plain PyTorch takes no `state`
+            if not _takes_state(layer):
                 layer.register_forward_pre_hook(lambda _, inputs: inputs[:1])
-    return net
+    return _filled(net)
+
+
+def _takes_state(layer: nn.Module) -> bool:
+    """A layer of plain PyTorch takes only `x`, and perhaps something optional such as a mask."""
+    later = list(signature(layer.forward).parameters.values())[1:2]
+    return any(each.name == "state" or each.default is each.empty for each in later)
+
+
+def _filled(net: AnyNetwork) -> AnyNetwork:
+    """A lazy layer makes its parameters when it is first called."""
+    if any(map(is_lazy, net.parameters())):
+        net.eval()(torch.zeros(1, net.config.context, dtype=torch.long))
+    return net.train()
 
 
 def self_trained(

@@ -1,5 +1,7 @@
 """From hidden states to next-token distributions."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -24,12 +26,12 @@ class Head(nn.Module):
         self.output = Linear(weight.shape[1], len(weight), bias=False, device="meta")
         self.output.weight = nn.Parameter(weight - weight.mean(0))
 
-    def logits(self, x: Tensor, embeddings: Tensor | None) -> Tensor:
+    def logits(self, x: Tensor, embeddings: Callable[[], Tensor]) -> Tensor:
         """(rows, time, softmaxes, vocabulary), in fp32."""
-        facets = self.facets(x).tanh() if self.softmaxes > 1 else x
-        weight = embeddings if self.output is None else self.output.weight
-        assert weight is not None
-        return linear(facets.unflatten(-1, (self.softmaxes, -1)), weight).float()
+        if self.softmaxes > 1:
+            x = self.facets(x).tanh().unflatten(-1, (self.softmaxes, -1))
+        logits = linear(x, embeddings()) if self.output is None else self.output(x)
+        return (logits if self.softmaxes > 1 else logits[:, :, None]).float()
 
     def log_probs(self, x: Tensor, logits: Tensor, targets: Tensor | None) -> Tensor:
         """Of the whole vocabulary, or just of `targets` (rows, time, 1)."""

@@ -102,6 +102,7 @@ class Network(nn.Module):
         self.config, self.eos = config, -1 if eos is None else eos
         if torch.get_default_device().type != "meta":  # where nothing is allocated
             config.refuse_oversized(vocab_size)
+        self.unedited: set[nn.Parameter] = set()  # those that it had before an idea's edit
         self.tokens = nn.Embedding(vocab_size, config.width)
         nn.init.normal_(self.tokens.weight, std=config.embedding_std)
         if config.bigrams:
@@ -162,7 +163,7 @@ class Network(nn.Module):
             cache.length += time
 
         targets = None if targets is None else targets[..., None]
-        logits = self.head.logits(x, self.table.weight if config.tie else None)
+        logits = self.head.logits(x, lambda: self.table.weight)
         if config.counts and config.counts.recency:
             logits = logits + self.counts.boost(hidden, counted)[:, :, None]
         log_probs = own = self.head.log_probs(x, logits, targets)

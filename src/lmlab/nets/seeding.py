@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 type Call = tuple[str, int]  # a function's name, and how often it was called before
@@ -66,7 +67,8 @@ def _seeds(build: Callable[[], nn.Module], seed: int) -> dict[Call, int]:
     """Build once, to see which parameter each draw fills. One that fills none goes by its shape."""
     with _Draws({}) as draws:
         module = build()
-    names = {p.untyped_storage().data_ptr(): name for name, p in module.named_parameters()}
+    filled = [(name, p) for name, p in module.named_parameters() if not is_lazy(p)]
+    names = {p.untyped_storage().data_ptr(): name for name, p in filled}
     seeds, seen = {}, Counter[object]()
     for call, tensor in draws.drawn.items():
         owner = names.get(tensor.untyped_storage().data_ptr(), tuple(tensor.shape))

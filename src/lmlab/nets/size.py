@@ -1,11 +1,13 @@
 """What a network holds and costs."""
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 lazy from torch.utils.flop_counter import FlopCounterMode
 
+from lmlab.core.protocol import Tokens
 from lmlab.core.saved import Size
+from lmlab.nets.inference import as_inputs
 from lmlab.nets.network import Network
 from lmlab.nets.transformer.moe import MixtureOfExperts
 
@@ -29,7 +31,7 @@ def measure(net: Network, tokens: int, length: int) -> Size:
     return {"parameters": total, "active": active, "tokens": tokens, "flops": flops}
 
 
-def measure_by_running(net: nn.Module, tokens: int, window: Tensor) -> Size:
+def measure_by_running(net: nn.Module, tokens: int, window: Tokens) -> Size:
     """The same for any module: its products on a window (1, length), and twice that for gradients.
 
     The counter does not know the fused kernels of attention and of recurrent layers.
@@ -37,7 +39,7 @@ def measure_by_running(net: nn.Module, tokens: int, window: Tensor) -> Size:
     plain = sdpa_kernel(SDPBackend.MATH)
     unfused = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
     with plain, unfused, torch.backends.cudnn.flags(), FlopCounterMode(display=False) as counter:
-        net(window)
+        net(as_inputs(net, window))
     total, active = _parameters(net)
-    flops = 3 * counter.get_total_flops() * tokens // window.numel()
+    flops = 3 * counter.get_total_flops() * tokens // window.size
     return {"parameters": total, "active": active, "tokens": tokens, "flops": flops}

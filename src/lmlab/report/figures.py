@@ -1,6 +1,6 @@
 """The figures that belong to no study: the leaderboard, and the verdicts of a comparison."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from lmlab.core.saved import Search
 from lmlab.report.plotting import BPC, GREY, Canvas, log_axis
 from lmlab.report.tables import measure
 from lmlab.scoring.metrics import ModelResults
+
+ENDS: tuple[Literal["low", "high"], ...] = ("low", "high")
 
 
 def leaderboard(canvas: Canvas, rows: list[Json]) -> None:
@@ -100,7 +102,8 @@ def _intervals(axes: Any, comparison: Comparison, looks: dict[str, Json]) -> Non
         axes.plot(mean["each"], [place] * mean["seeds"], ls="", fillstyle="none", **looks[side])
         axes.plot(mean["loss"], place, "|", markersize=13, color=colour)
         if row and row["verdict"] != "needs seeds":
-            axes.hlines(place, level + row["low"], level + row["high"], colour, lw=7, alpha=0.3)
+            low, high = (mean["loss"] + (row[end] or 0) - (row["difference"] or 0) for end in ENDS)
+            axes.hlines(place, low, high, colour, lw=7, alpha=0.3)
     axes.set_yticks(range(len(looks)), list(looks))
     axes.set(xlabel=measure(comparison), ylim=(len(looks) - 0.4, -0.6))
     band = ", and the 95% interval of the difference" if comparison["against"] else ""

@@ -100,7 +100,7 @@ def rows(comparison: Comparison, models: dict[str, ModelResults]) -> list[list[s
     against, baseline = comparison["against"], comparison["baseline"]
     # With `scale`, the runs are longer than the models' own.
     flops = {name: row["flops"][1] for name, row in against.items() if "scale" in row}
-    flops |= {baseline: against[name]["flops"][0] for name in flops}
+    flops[baseline] = next((against[name]["flops"][0] for name in flops), None)
     for name, mean in comparison["means"].items():
         cells = facts(models[name], flops.get(name))
         verdict = verdict_cells(against.get(name))

@@ -64,8 +64,8 @@ def score_seeds(folder: Path, load: Callable[[SavedModel], LanguageModel], out: 
         "cache_bytes": cache_bytes(model),
         **configs[0],
     }
-    for each in _with_members(summary):
-        each.pop("probe", None)  # the model's folder has it
+    for config in _with_members(summary):
+        config.pop("probe", None)  # the model's folder has it
     if "bpc" in texts.get("test", {}):
         summary["bpc_test"] = texts["test"]["bpc"]
     if "word_perplexity" in texts.get("test", {}):

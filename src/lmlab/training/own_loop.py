@@ -11,7 +11,6 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 from lmlab.core.saved import Point, SavedModel, TrainingLog
 from lmlab.nets.building import as_arrays, self_trained
-from lmlab.nets.inference import as_inputs
 from lmlab.nets.modules import UserNetwork
 from lmlab.nets.size import measure_by_running
 from lmlab.training.callbacks.evaluation import mean_bits
@@ -61,7 +60,7 @@ def train_by_own_loop(run: Run, device: torch.device) -> tuple[UserNetwork, Resu
         spikes=[],
         curve=[end],
     )
-    size = measure_by_running(net, tokens, as_inputs(net, plan.batches[0][:1, :-1]))
+    size = measure_by_running(net, tokens, plan.batches[0][:1, :-1])
     about = run.metadata(plan, steps, size) | {"size": size}
     model = SavedModel(about, as_arrays(net.state_dict()), data.tokenizer.to_json())
     return net, Result(model, log, seconds, net=net)

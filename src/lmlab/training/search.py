@@ -25,8 +25,8 @@ from lmlab.training.settings import NetworkConfig
 # None of the reported runs' seeds, whose luck would otherwise be chosen along with the setting.
 SEED = 1 << 31
 # A gain over the baseline's setting, in bits a character: too small to pursue, and beyond doubt.
-NEGLIGIBLE, CLEAR = 0.005, 0.06
-SEEDS, STUDENT = 3, 1.886  # that decide in between, and the 90% quantile for so many
+NEGLIGIBLE, CLEAR = 0.005, 0.1
+REPEATS, STUDENT = 3, 2.92  # the seeds that decide in between, and the 95% quantile for so many
 
 type Trainer = Callable[[list[Run]], Iterable[Result | Failure]]  # in order, however it runs them
 
@@ -132,9 +132,9 @@ class _Search:
         self.measure(same.tried if same else points(grid))  # with what that one added
 
         best, usual = min(self.tried, key=self._loss), self._usual(baseline)
-        if usual and self._loss(usual) - self._loss(best) <= NEGLIGIBLE:
-            if same or not self._beyond(usual):
-                return usual
+        is_settled = usual and (same or not self._beyond(usual))
+        if usual and is_settled and self._loss(usual) - self._loss(best) <= NEGLIGIBLE:
+            return usual
         for _ in range(self.entry.extensions):
             self.measure(self._beyond(best))
             best = min(self.tried, key=self._loss)
@@ -177,21 +177,24 @@ class _Search:
                 found.append(setting | {path: further})
         return found
 
-    def _gains(self, new: Json, old: Json, seeds: int) -> list[float]:
-        news, olds = self.measure([new, old], seeds)
-        # A run that failed counts as a loss of 100 bits.
-        return [min(a, 100) - min(b, 100) for a, b in zip(olds, news, strict=True)]
+    def _gain(self, new: Json, old: Json, index: int) -> float:
+        """With one seed. A run that failed counts as a loss of 100 bits."""
+        news, olds = self.measure([new, old], index + 1)
+        return min(olds[index], 100) - min(news[index], 100)
 
     def _beats(self, new: Json, old: Json, baseline: _Search | None) -> bool:
-        if self._loss(old) - self._loss(new) > CLEAR:
-            return True
-        if any(self._gains(new, old, seeds)[-1] <= 0 for seeds in range(1, SEEDS + 1)):
-            return False
-        gains = self._gains(new, old, SEEDS)
-        if fmean(gains) <= max(STUDENT * stdev(gains) / math.sqrt(SEEDS), NEGLIGIBLE):
-            return False
-        # If the baseline would gain as much, its choice was unlucky, and this side shares that.
-        return not baseline or fmean(gains) > fmean(baseline._gains(new, old, SEEDS)) + NEGLIGIBLE
+        """On fresh seeds, since the first one has picked `new`."""
+        if (first := self._gain(new, old, 0)) > CLEAR or first <= NEGLIGIBLE:
+            return first > CLEAR
+        gains = []
+        for index in range(1, REPEATS + 1):
+            gain = self._gain(new, old, index)
+            if baseline and gain > NEGLIGIBLE:  # what an unlucky baseline gains too does not count
+                gain -= max(baseline._gain(new, old, index), 0)
+            if gain <= NEGLIGIBLE:
+                return False
+            gains.append(gain)
+        return fmean(gains) > STUDENT * stdev(gains) / math.sqrt(REPEATS)
 
     def summary(self) -> Search:
         trials: list[Trial] = []

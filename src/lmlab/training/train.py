@@ -16,7 +16,7 @@ from lmlab.core.saved import SavedModel, Size, TrainingLog
 from lmlab.nets.audit import audit
 from lmlab.nets.building import AnyNetwork, as_arrays, new_network, running, stored_network
 from lmlab.nets.device import prepare, threads, training_dtype
-from lmlab.nets.inference import as_inputs, device_of, log_probs
+from lmlab.nets.inference import device_of, log_probs
 from lmlab.nets.network import Network
 from lmlab.nets.roles import roles_of
 from lmlab.nets.seeding import seed_everything
@@ -50,6 +50,7 @@ def train(run: Run, observers: Sequence[Callback] = ()) -> Result:
     """
     device, vocab_size = prepare(run.runtime), len(run.data.tokenizer.pieces)
     with threads(run.threads), running(run.idea):
+        net: AnyNetwork
         if run.defines("train"):
             net, result = train_by_own_loop(run, device)
         else:
@@ -120,8 +121,7 @@ def _train_by_loop(
         spikes=spikes.found,
         curve=loop.curve,
     )
-    window = as_inputs(net, plan.batches[0][:1, :-1])
-    size = size or measure_by_running(net.eval(), plan.tokens_a_step, window)
+    size = size or measure_by_running(net.eval(), plan.tokens_a_step, plan.batches[0][:1, :-1])
     saved = partial(_saved, run, plan, size)
     model = saved(loop.step, plain_weights(net))
     if not is_ours and not run.defines("optimizer"):
@@ -132,12 +132,9 @@ def _train_by_loop(
 
 def _new_roles(net: AnyNetwork, run: Run) -> dict[str, list[str]]:
     """Of the parameters that the idea has added."""
-    ours: set[str] = set()
-    if isinstance(net, Network):
-        with torch.device("meta"):  # shapes without storage
-            ours = {*Network(net.config, len(run.data.tokenizer.pieces)).state_dict()}
+    ours = net.unedited if isinstance(net, Network) else set()
     roles = roles_of(net, run.config.train.optimizer.roles).items()
-    added = {role: [name for name in names if name not in ours] for role, names in roles}
+    added = {role: [n for n in names if net.get_parameter(n) not in ours] for role, names in roles}
     return {role: names for role, names in added.items() if names}
 
 

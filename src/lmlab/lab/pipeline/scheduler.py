@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -15,14 +15,18 @@ import psutil
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import write_text
-from lmlab.core.params import Json, Params, Runtime, lookup
+from lmlab.core.params import Json, Params, Runtime, flatten, lookup, merge
 from lmlab.core.threads import thread_limit
 from lmlab.lab.pipeline.engine import Pipeline, locked
+from lmlab.lab.runs import settings
 from lmlab.lab.stage.orphans import LAUNCHER
+lazy from lmlab.lab.runs.ahead import train_ahead
 
 LOGS = Path(".dvc/tmp/logs")
 MAX_JOBS = 8  # by default; each may take a gigabyte
 TRAINED = {"train": "networks", "tune": "fine_tuned"}  # the block of params of each such stage
+RUNS = "the runs"  # a step before the networks' stages, and no stage itself
+MIN_RUNS = 6  # for which it pays to start workers
 
 
 class RunningStage:
@@ -63,36 +67,58 @@ class RunningStage:
         self.process.wait()
 
 
-def _threads(params: Params, stage: str) -> int:
-    """A network's own `train.threads`, from its entry or its recipe, or else the lab's."""
+def _entry(params: Params, stage: str) -> Json:
+    """Of a network's stage, laid over its recipe. It is unchecked: `validate` names any fault."""
     kind, _, name = stage.partition("@")
-    entry = lookup(params.tree, f"{TRAINED.get(kind)}.{name}")
-    recipe = lookup(entry, "recipe")
+    own = lookup(params.tree, f"{TRAINED.get(kind)}.{name}")
+    recipe = lookup(own, "recipe")
     inherited = params.recipe(recipe) if recipe in params.names("recipes") else {}
-    own = (lookup(each, "train.threads") for each in (entry, inherited))
-    for threads in (*own, lookup(params.tree, "runtime.threads")):
-        if isinstance(threads, int) and threads > 0:  # `validate` names any other value
+    return merge(inherited, own if isinstance(own, dict) else {})
+
+
+def _threads(params: Params, stage: str) -> int:
+    """A network's own `train.threads`, or else the lab's."""
+    own = lookup(_entry(params, stage), "train.threads")
+    for threads in (own, lookup(params.tree, "runtime.threads")):
+        if isinstance(threads, int) and threads > 0:
             return threads
     return Runtime().threads
 
 
+def _runs(params: Params, stage: str) -> int:
+    """About how many a network's stage has."""
+    entry = _entry(params, stage)
+    grid = [len(values) for values in flatten(entry.get("search") or {}).values() if values]
+    return entry.get("seeds", 1) + (math.prod(grid) if grid else 0)
+
+
 class Scheduler:
-    """Runs stages as soon as those that they need are done and `room` has space for their width."""
+    """Runs stages as soon as those that they need are done and there is room for their threads."""
 
     def __init__(
         self,
         pipeline: Pipeline,
         names: list[str],
-        width: Callable[[str], int],
-        room: int,
-        quiet: bool = False,
+        jobs: int | None,
+        cluster: str | None,
+        quiet: bool,
     ) -> None:
-        self.pipeline, self.room, self.total, self.quiet = pipeline, room, len(names), quiet
-        self.width = {name: min(width(name), room) for name in names}
+        self.pipeline, self.jobs, self.cluster, self.quiet = pipeline, jobs, cluster, quiet
+        self.params, self.room, self.total = Params(), jobs or thread_limit(), len(names)
+        narrowest = math.ceil(self.room / MAX_JOBS)
+        threads = {name: max(_threads(self.params, name), narrowest) for name in names}
+        self.width = {name: 1 if jobs else min(threads[name], self.room) for name in names}
+        self.env = settings.for_stages(jobs, cluster)
+
         first = {"validate"} & set(names)  # so that a typo costs seconds
-        self.order = TopologicalSorter({n: pipeline.needs(n) | (first - {n}) for n in names})
+        needs = {name: pipeline.needs(name) | (first - {name}) for name in names}
+        self.networks = [name for name in names if name.startswith("train@")]
+        needs[RUNS] = {*needs[name] for name in self.networks}
+        needs |= {name: {RUNS} for name in self.networks}
+        self.order = TopologicalSorter(needs)
         self.waiting: list[str] = []
         self.running: list[RunningStage] = []
+        self.restored: set[str] = set()
         self.done = self.worked = 0
 
     def run(self) -> None:
@@ -111,12 +137,39 @@ class Scheduler:
     def _queue(self) -> None:
         while ready := self.order.get_ready():
             for name in ready:
-                if self.pipeline.is_stale(name):
+                if name == RUNS:
+                    self._train_ahead()
+                    self.order.done(name)
+                elif name in self.restored:
+                    self._done(name, f"restored {name} from the cache")
+                elif self.pipeline.is_stale(name):
                     self.waiting.append(name)
                 else:
                     self._done(name)
             # Wide stages, and those that many wait for, would leave cores idle if they came last.
             self.waiting.sort(key=lambda name: (-self.width[name], -self.pipeline.followers(name)))
+
+    def _is_worth_spreading(self, name: str) -> bool:
+        side_by_side = self.jobs or self.room // _threads(self.params, name)
+        return bool(self.cluster) or (side_by_side > 1 and _runs(self.params, name) > 1)
+
+    def _train_ahead(self) -> None:
+        """A stage takes its runs one by one, so first spread them over the cores or the cluster."""
+        names = [
+            n for n in self.networks if self._is_worth_spreading(n) and self.pipeline.is_stale(n)
+        ]
+        if not self.cluster and sum(_runs(self.params, name) for name in names) < MIN_RUNS:
+            return
+        names = [name for name in names if self.pipeline.begin(name)]
+        self.restored = {name for name in names if self._restore(name)}
+        if networks := [name.partition("@")[2] for name in names if name not in self.restored]:
+            print(f"{'':9} started  the runs of {len(networks)} of the networks", flush=True)
+            began = time.monotonic()
+            count, env = train_ahead(self.params, networks, self.jobs, self.cluster)
+            self.env |= env
+            print(
+                f"{'':9} finished {count} new runs in {time.monotonic() - began:.0f} s", flush=True
+            )
 
     def _fits(self, name: str) -> bool:
         taken = sum(self.width[job.stage] for job in self.running)
@@ -128,12 +181,13 @@ class Scheduler:
             if not self.pipeline.begin(name):
                 self._done(name, f"verified {name}")
             elif self._restore(name):
-                self.pipeline.commit(name)
                 self._done(name, f"restored {name} from the cache")
             else:
                 print(f"{'':9} started  {name}", flush=True)
                 alone = self.width[name] == self.room and not self.quiet
-                self.running.append(RunningStage(name, *self.pipeline.commands(name), alone))
+                commands, options = self.pipeline.commands(name)
+                options["env"] |= self.env
+                self.running.append(RunningStage(name, commands, options, alone))
 
     def _restore(self, name: str) -> bool:
         if not self.pipeline.restore(name):
@@ -141,6 +195,8 @@ class Scheduler:
         if mistaken := self.pipeline.differs_from_record(name):
             self.pipeline.forget(name)
             self.pipeline.clear(name)
+        else:
+            self.pipeline.commit(name)
         return not mistaken
 
     def _collect(self) -> None:
@@ -171,18 +227,17 @@ class Scheduler:
             print(f"{self.done:4}/{self.total:<4} {news}", flush=True)
 
 
-def run_stages(targets: Sequence[str] = (), jobs: int | None = None, quiet: bool = False) -> None:
+def run_stages(
+    targets: Sequence[str] = (),
+    jobs: int | None = None,
+    cluster: str | None = None,
+    quiet: bool = False,
+) -> None:
     """Bring these stages, or all, up to date: `jobs` at a time, or enough to fill the cores.
 
     If `quiet`, no stage writes to the terminal itself.
     """
     if jobs is not None and jobs < 1:
         raise LabError(f"jobs must be at least 1 (got {jobs})")
-    params, cores = Params(), thread_limit()
-    narrowest = math.ceil(cores / MAX_JOBS)
-
-    def width(stage: str) -> int:
-        return 1 if jobs else max(_threads(params, stage), narrowest)
-
     with locked() as pipeline:
-        Scheduler(pipeline, pipeline.leading_to(targets), width, jobs or cores, quiet).run()
+        Scheduler(pipeline, pipeline.leading_to(targets), jobs, cluster, quiet).run()

@@ -1,8 +1,8 @@
 """Each run, kept on its own under a hash of all that determines it."""
 
+import json
 import os
 import pickle
-import platform
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -12,13 +12,13 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from filelock import FileLock
 
 from lmlab.core.errors import Failure, Invalid, LabError
 from lmlab.core.files import atomic
 from lmlab.core.folders import CHECKPOINTS
+from lmlab.lab.runs.machine import Machine, this_machine
+from lmlab.lab.runs.settings import TRAINED_ON
 from lmlab.lab.stage.inputs import INPUTS, Inputs, digest
 from lmlab.lab.stage.source import PACKAGE, source_of
 from lmlab.training import ranks
@@ -29,24 +29,8 @@ from lmlab.training.search import attempt
 LIMIT, DEFAULT_GB = "LMLAB_CACHE_GB", "4"
 TRAINING_CODE = ("core", "tokenizers", "nets", "training")
 SCORING_CODE = (*TRAINING_CODE, "ngram", "scoring", "models", "comparisons", "experiments")
-# These choose among the processor's instructions, and so change the last digits.
-SWITCHES = ("ATEN_CPU_CAPABILITY", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "ONEDNN_MAX_CPU_ISA")
 
 type Reads = dict[Path, str | None]  # the files that a run read of its own accord, with hashes
-
-
-@cache
-def machine() -> dict[str, str]:
-    """What the last digits of a result depend on. It leaves a GPU untouched."""
-    found = torch.cpu.get_capabilities()
-    instructions = repr(sorted(name for name, has in found.items() if has is True))
-    return {
-        "python": ".".join(platform.python_version_tuple()[:2]),
-        "torch": str(torch.__version__),
-        "numpy": np.__version__,
-        "processor": f"{platform.machine()} {sha256(instructions.encode()).hexdigest()[:8]}",
-        **{name: os.environ.get(name, "") for name in SWITCHES},
-    }
 
 
 @cache
@@ -59,11 +43,12 @@ def _installed() -> list[tuple[str, str]]:
     return sorted((each.name, each.version) for each in distributions())
 
 
-def run_key(run: Run) -> str:
-    """An idea may import any library that is installed."""
-    on_gpu = run.runtime.device != "cpu" and torch.cuda.is_available()
-    where = machine(), on_gpu and torch.cuda.get_device_name(), run.idea and _installed()
-    return sha256(repr((_code(TRAINING_CODE), where, run.digest())).encode()).hexdigest()
+def run_key(run: Run, machine: Machine | None = None) -> str:
+    """On this machine, or on another kind. An idea may import any library that is installed."""
+    # What `auto` comes to elsewhere is not known here.
+    where = this_machine() if machine in (None, this_machine()) else (machine, run.runtime)
+    parts = _code(TRAINING_CODE), where, run.idea and _installed(), run.digest()
+    return sha256(repr(parts).encode()).hexdigest()
 
 
 def score_key(run_key: str, text: str) -> str:
@@ -93,6 +78,7 @@ class RunCache:
     def __init__(self, enabled: bool = True) -> None:
         # A queued experiment runs in a copy of the lab, and shares the lab's runs.
         self.folder = Path(os.environ.get("DVC_ROOT", ""), ".dvc/tmp/runs").resolve()
+        self._ran_idea = False
         try:
             self.limit = float(os.environ.get(LIMIT) or DEFAULT_GB) * 1e9 if enabled else 0
         except ValueError:
@@ -137,9 +123,14 @@ class RunCache:
 
     def through(self, train: Callable[[Run], Any], run: Run) -> Any:
         """The outcome of a run, which is trained in this process if need be."""
+        cluster = json.loads(os.environ.get(TRAINED_ON, "null"))
+        if cluster and (outcome := ranks.from_first(self.get(run_key(run, cluster)))):
+            return outcome
         with self.lock(key := run_key(run)):
             if (outcome := ranks.from_first(self.get(key))) is None:
                 with noting_reads(run) as reads:
                     outcome = attempt(run, train)
-                self.put(key, outcome, reads)
+                self._ran_idea |= run.idea is not None
+                if run.idea or not self._ran_idea:  # which may have patched torch for its baseline
+                    self.put(key, outcome, reads)
         return outcome

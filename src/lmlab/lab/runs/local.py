@@ -1,17 +1,16 @@
 """This machine's cores and GPUs, as workers."""
 
+from collections.abc import Buffer
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock, Semaphore, local
 
-import numpy as np
 import psutil
-import torch
 
-from lmlab.core.protocol import Tokens
 from lmlab.core.threads import thread_limit
-from lmlab.lab.runs.server import Reply, Server
+from lmlab.lab.runs.machine import this_machine
+from lmlab.lab.runs.server import Reply, Server, store
 from lmlab.lab.stage.source import PACKAGE
 
 WORKER_BYTES = 1 << 30
@@ -31,26 +30,27 @@ class LocalWorkers:
     is_local = True
 
     def __init__(self, jobs: int | None) -> None:
+        self.machine = this_machine()
         self.cores = jobs or thread_limit()
         self.capacity = jobs or max(min(self.cores, _free_memory() // WORKER_BYTES), 1)
         self._free, self._turn, self._own = Semaphore(self.cores), Lock(), local()
         self._scratch = TemporaryDirectory(prefix="lmlab-", ignore_cleanup_errors=True)
         self._servers: list[Server] = []
 
-    def execute(self, job: bytes, blobs: dict[str, Tokens], threads: int) -> Reply:
+    def execute(self, job: bytes, blobs: dict[str, Buffer], threads: int) -> Reply:
         folder = Path(self._scratch.name)
         with ExitStack() as cores:
             with self._turn:  # one takes all its cores at a time, or two might each hold half
                 for _ in range(min(threads, self.cores)):
                     cores.enter_context(self._free)
-                for name, array in blobs.items():
-                    if not (file := folder / f"{name}.npy").exists():
-                        np.save(file, array)
+                store(blobs, folder)
                 if not hasattr(self._own, "server"):
-                    gpu = len(self._servers) % max(torch.cuda.device_count(), 1)
-                    self._own.server = Server(PACKAGE.parent, folder, {"LOCAL_RANK": str(gpu)})
+                    self._own.server = Server(PACKAGE.parent, folder, len(self._servers))
                     self._servers.append(self._own.server)
             return self._own.server.execute(job)
+
+    def slots(self) -> int:
+        return self.capacity
 
     def close(self) -> None:
         self._scratch.cleanup()  # first, so that no further job can start

@@ -3,7 +3,7 @@
 import pickle
 import re
 import signal
-from collections.abc import Iterable
+from collections.abc import Buffer, Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from hashlib import sha256
@@ -11,40 +11,47 @@ from io import BytesIO
 from threading import Lock
 from typing import Any, Protocol, Self
 
-from tqdm import tqdm
-
 from lmlab.core.errors import Aborted, Failure, LabError
 from lmlab.core.folders import CHECKPOINTS
-from lmlab.core.protocol import Tokens
 from lmlab.experiments.jobs import Scored, Text
 from lmlab.lab.runs.cache import RunCache, run_key, score_key
 from lmlab.lab.runs.local import LocalWorkers
+from lmlab.lab.runs.machine import Machine
+from lmlab.lab.runs.progress import Progress
 from lmlab.lab.runs.server import Reply
 from lmlab.lab.runs.worker import STALLS_A_RUN, Job, Outcome
 from lmlab.training.run import Result, Run
 lazy from lmlab.lab.runs.cluster import ClusterWorkers
 
+KILLED, ATTEMPTS = (-9, -15), 3  # by others, which is no fault of the run until it keeps happening
+
 
 class Workers(Protocol):
     capacity: int  # jobs to hand over at once
     is_local: bool
+    machine: Machine
 
-    def execute(self, job: bytes, blobs: dict[str, Tokens], threads: int) -> Reply: ...
+    def execute(self, job: bytes, blobs: dict[str, Buffer], threads: int) -> Reply: ...
+    def slots(self) -> int: ...
     def close(self) -> None: ...
 
 
 class _Pickler(pickle.Pickler):
-    """Leaves out the training tokens, which a worker needs only once."""
+    """Leaves out the training tokens and an idea's files, which a worker needs only once."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(contents := BytesIO())
-        self.tokens = job.run.data.train
-        self.name = sha256(self.tokens.data).hexdigest()
+        sources = job.run.idea.sources.values() if job.run.idea else []
+        self.apart = {id(job.run.data.train), *(id(source.text) for source in sources)}
+        self.blobs: dict[str, Buffer] = {}
         self.dump(job)
         self.contents = contents.getvalue()
 
-    def persistent_id(self, obj: Any) -> str | None:
-        return self.name if obj is self.tokens else None
+    def persistent_id(self, obj: Any) -> tuple[str, str | None] | None:
+        if id(obj) not in self.apart:
+            return None
+        self.blobs[name := sha256(obj).hexdigest()] = obj
+        return name, None if isinstance(obj, bytes) else obj.dtype.str
 
 
 def _death(reply: Reply, job: Job) -> Aborted:
@@ -53,36 +60,13 @@ def _death(reply: Reply, job: Job) -> Aborted:
             f"it called no module for {job.timeout:g} s, or ran for over "
             f"{STALLS_A_RUN * job.timeout:g} s; if it needs longer, raise --timeout"
         )
-    elif reply.status == -9:
-        cause = "its process was killed, most likely for lack of memory"
+    elif reply.status in KILLED:
+        cause = f"its process was killed {ATTEMPTS} times, most likely for lack of memory"
     else:
         how = signal.strsignal(-reply.status) if reply.status < 0 else f"status {reply.status}"
         cause = f"its process ended: {how}"
     frames = [(file, int(n)) for file, n in re.findall(r'File "(.*)", line (\d+)', reply.stack)]
     return Aborted(f"{cause} ({job.run.idea.blame(frames[::-1])})" if job.run.idea else cause)
-
-
-class Progress:
-    """Runs that are done, running and waiting, and the time that those will take."""
-
-    def __init__(self) -> None:
-        self.bar: Any = None
-        self.running, self.lock = 0, Lock()
-
-    def change(self, asked: int = 0, running: int = 0, done: int = 0) -> None:
-        with self.lock:
-            if self.bar is None:
-                form = "{n} runs done{postfix}; {elapsed} so far, about {remaining} for those"
-                self.bar = tqdm(total=0, bar_format=form, leave=False, disable=None, smoothing=0)
-            if not self.bar.disable:
-                self.running, self.bar.total = self.running + running, self.bar.total + asked
-                self.bar.update(done)
-                waiting = self.bar.total - self.bar.n - self.running
-                self.bar.set_postfix_str(f"{self.running} running, {waiting} waiting")
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
 
 
 class Runner:
@@ -91,9 +75,12 @@ class Runner:
     def __init__(
         self, jobs: int | None = None, cluster: str | None = None, timeout: float | None = None
     ) -> None:
-        self.cache, self.progress, self.timeout = RunCache(), Progress(), timeout
+        self.cache, self.timeout = RunCache(), timeout
         self.workers: Workers = ClusterWorkers(cluster) if cluster else LocalWorkers(jobs)
+        self.progress = Progress(self.workers.slots)
         self._threads, self._lock = ThreadPoolExecutor(self.workers.capacity), Lock()
+        # Enough questions at once to keep the workers busy, and few enough for early answers.
+        self._askers = ThreadPoolExecutor(self.workers.capacity + 1)
         self._asked: dict[str, Future[Any]] = {}
         self._aborted: dict[str, Aborted] = {}  # by the idea's hash; its other runs would hang too
         self.trained: list[str] = []  # the runs that this one was the first to need
@@ -102,9 +89,14 @@ class Runner:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        for threads in (self._askers, self._threads):
+            threads.shutdown(wait=False, cancel_futures=True)
         self.workers.close()
         self.progress.close()
+
+    def map[T, R](self, ask: Callable[[T], R], questions: Iterable[T]) -> Iterator[R]:
+        """Each may need many runs, one after another. The answers come in order."""
+        return self._askers.map(ask, questions)
 
     def counting_apart(self) -> Self:
         own = copy(self)
@@ -118,7 +110,7 @@ class Runner:
         return map(Future.result, [self._ask(run, text) for run in runs])
 
     def _ask(self, run: Run, text: Text | None) -> Future[Any]:
-        key = run_key(run)
+        key = run_key(run, self.workers.machine)
         wanted = score_key(key, text.digest) if text else key
         with self._lock:
             if future := self._asked.get(wanted):
@@ -164,7 +156,10 @@ class Runner:
 
     def _execute(self, job: Job) -> Outcome:
         packed = _Pickler(job)
-        reply = self.workers.execute(packed.contents, {packed.name: packed.tokens}, job.run.threads)
+        for _ in range(ATTEMPTS):
+            reply = self.workers.execute(packed.contents, packed.blobs, job.run.threads)
+            if reply.status not in KILLED:
+                break
         outcome = pickle.loads(reply.outcome) if reply.outcome else Outcome(_death(reply, job))
         if outcome.error:
             raise LabError(outcome.error)

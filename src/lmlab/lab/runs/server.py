@@ -1,11 +1,9 @@
-"""A process that imports torch once, and then does one job after another.
-
-This end needs only the standard library, so that a cluster can be sent it whole.
-"""
+"""A process that imports torch once, and then does one job after another."""
 
 import os
 import signal
 import sys
+from collections.abc import Buffer
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
@@ -13,6 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 JOB, OUTCOME, STACK = "job", "outcome", "stack"  # the files of a job's folder
+# A process that has started threads, or CUDA, cannot be forked.
+ENV = {"OPENBLAS_NUM_THREADS": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "GOMP_SPINCOUNT": "3000"}
 
 
 class Reply(NamedTuple):
@@ -21,14 +21,22 @@ class Reply(NamedTuple):
     stack: str  # where it was then
 
 
+def store(blobs: dict[str, Buffer], folder: Path) -> None:
+    for name, contents in blobs.items():
+        if not (folder / name).exists():
+            (folder / name).write_bytes(contents)
+
+
 class Server:
-    def __init__(self, source: Path, blobs: Path, env: dict[str, str]) -> None:
-        """`source` holds the package, and `blobs` the arrays that jobs name by their hashes."""
-        self.blobs = blobs
+    def __init__(self, source: Path, blobs: Path, number: int, cwd: Path | None = None) -> None:
+        """`source` holds the package, and `blobs` what jobs name by its hash.
+
+        Servers take turns at the GPUs by their `number`.
+        """
+        self.blobs, self.cwd = blobs, cwd
         self.process: Popen[bytes] | None = None
         start = f"import sys; sys.path[0] = {str(source)!r}; import lmlab.lab.runs.worker as w"
-        self.command = [sys.executable, "-c", f"{start}; w.serve({str(blobs)!r})"]
-        self.env = os.environ | {"GOMP_SPINCOUNT": "3000", "OPENBLAS_NUM_THREADS": "1"} | env
+        self.command = [sys.executable, "-c", f"{start}; w.serve({str(blobs)!r}, {number})"]
 
     def execute(self, job: bytes) -> Reply:
         if self.process is None or self.process.poll() is not None:
@@ -39,7 +47,8 @@ class Server:
                 stdin=PIPE,
                 stdout=PIPE,
                 bufsize=0,
-                env=self.env,
+                env=os.environ | ENV,
+                cwd=self.cwd,
                 start_new_session=True,
             )
         process = self.process

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 import psutil
+import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from lmlab.core.errors import Failure, LabError
@@ -53,7 +54,9 @@ class _Unpickler(pickle.Unpickler):
     blobs: Path
 
     def persistent_load(self, pid: Any) -> Any:
-        return np.asarray(np.load(self.blobs / f"{pid}.npy", "r"))
+        name, dtype = pid
+        file = self.blobs / name
+        return np.asarray(np.memmap(file, dtype, "r")) if dtype else file.read_bytes()
 
 
 def _watch(timeout: float, stack: IO[str]) -> None:
@@ -109,9 +112,10 @@ def _work(folder: Path, job: Job) -> None:
     (folder / OUTCOME).write_bytes(pickle.dumps(outcome))
 
 
-def serve(blobs: str) -> None:
+def serve(blobs: str, number: int) -> None:
     """Read a job's folder from each line, and answer with the status that its process ends with."""
     die_with_parent()
+    os.environ["LOCAL_RANK"] = str(number % max(torch.cuda.device_count(), 1))
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what an idea prints must not get into anyone's JSON

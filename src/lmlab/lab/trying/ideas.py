@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ lazy from lmlab.report.plotting import Canvas
 
 FIGURES, FORMATS = Path("build/ideas"), ("png", "pdf")
 CONFIRMING_SEED = 1 << 20  # the first, counted from the entry's own
-MAX_IDEAS, MAX_AT_ONCE = 10_000, 256
+MAX_IDEAS = 10_000
 
 
 class Options(Config):
@@ -97,16 +96,14 @@ def try_ideas(
             "text_sha256": whole.digest,
         }
 
-    sides = [_side(setup, path) for path in paths]  # now, as the files may be edited overnight
+    sides = {
+        path: _side(setup, path) for path in paths
+    }  # now, as the files may be edited overnight
     with Runner(how.jobs, how.cluster, how.timeout) as runner:
-        # Enough at once to keep the workers busy, and few enough for the first verdicts to be early.
-        threads = ThreadPoolExecutor(min(runner.workers.capacity, MAX_AT_ONCE))
-        try:
-            pairs = zip(paths, sides, strict=True)
-            futures = [threads.submit(attempt, *pair, runner.counting_apart()) for pair in pairs]
-            return [_finish(future.result(), show) for future in futures]
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+        results = runner.map(
+            lambda path: attempt(path, sides[path], runner.counting_apart()), paths
+        )
+        return [_finish(result, show) for result in results]
 
 
 def _side(setup: Setup, path: Path) -> Trainable | Failure:

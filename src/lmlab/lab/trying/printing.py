@@ -50,7 +50,7 @@ def _next_steps(result: Json) -> Iterator[str]:
             f"{tried}. Earlier uses of that half: {used}."
         )
     elif result["verdict"] == "better":
-        yield f"Other ideas tried on this half of the text: {tried}. --confirm rules out their luck."
+        yield f"Other ideas tried on this text: {tried}. --confirm rules out the luck of choosing."
     if result["verdict"] == "better":
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", result["name"]).strip("-_") or "idea"
         entry = re.sub(r'"([A-Za-z_][\w./-]*)"', _plain, json.dumps({name: result["entry"]}))

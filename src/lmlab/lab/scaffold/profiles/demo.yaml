@@ -42,10 +42,12 @@ networks!:
 recipes:
   many-epochs!: null
   llama!: null
+  overfitting!: null
   modern:
     net: {layers: 1, context: 32}
     train: {evaluations: 0}
   study:
+    seeds: 3
     search: {train: {optimizer: {matrix_rate: [0.015, 0.04, 0.1]}}}
     net: {layers: 2, width: 32}
     train: {steps: 150, evaluations: 4}
@@ -126,6 +128,8 @@ comparisons:
   early:
     about: A window model puts the last few embeddings through one tanh layer.
     sides: [dense, window, kn6-held, window-kn]
+  budgets: {title: What learned positions are worth, about: null, sides: [dense, learned], scale: [0.5, 1]}
+  recurrence!: null
   output!: null
   tokenizers!: null
   safeguards!: null
