@@ -99,6 +99,10 @@ def stale(folder):
     return set(re.findall("stale: (.*)", run(folder, "lmlab status", fails=True)))
 
 
+def report(folder):
+    return (folder / "reports/README.md").read_text("utf-8")
+
+
 def contents(folder, *parts):
     files = (file for part in parts for file in (folder / part).rglob("*") if file.is_file())
     return {str(file.relative_to(folder)): file.read_bytes() for file in files}
