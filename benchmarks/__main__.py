@@ -8,7 +8,7 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(THREAD
 spin_briefly()
 
 # Only now, since the libraries read those settings when they load.
-from benchmarks import networks, optimizers, parallel, pretrained, records, scale, text  # noqa: E402
+from benchmarks import networks, optimizers, pretrained, records, scale, text, verdicts, workers  # noqa: E402
 
 ALL = {
     benchmark.__name__: benchmark
@@ -28,12 +28,14 @@ ALL = {
         records.commands,
         records.records,
         scale.scale,
-        parallel.parallel,
+        verdicts.verdicts,
+        verdicts.inert,
+        workers.workers,
     )
 }
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     sys.exit(f"error: no benchmark {', '.join(unknown)}; there are {', '.join(ALL)}")
 print("Each line: median time, that time over the first line's, peak memory, rate.")
-for name in sys.argv[1:] or [name for name in ALL if name not in ("scale", "parallel")]:
+for name in sys.argv[1:] or [name for name in ALL if name not in ("scale", "inert")]:
     ALL[name]()

@@ -55,7 +55,7 @@ def _stage(*arguments):
     return done.stdout, time.perf_counter() - began
 
 
-def _baseline_seconds():
+def baseline_seconds():
     return BASELINE_STEPS * race({"baseline": baseline_step}, 3, 10)["baseline"].seconds
 
 
@@ -82,7 +82,7 @@ def _sampling(name):
 
 def records():
     """Runs the real stages in a new lab, timing the baseline before and after."""
-    before, runs = _baseline_seconds(), {}
+    before, runs = baseline_seconds(), {}
     with TemporaryDirectory() as lab, chdir(lab):
         api.init(".")
         api.repro(["tokenize@bpe1024"])
@@ -95,7 +95,7 @@ def records():
             runs[f"best, {steps} steps"] = _run(
                 "best", 0, merge(SHORT, {"train": {"steps": steps}})
             )
-    baseline = (before + _baseline_seconds()) / 2
+    baseline = (before + baseline_seconds()) / 2
 
     print(f"\nThe baseline's {BASELINE_STEPS:,} steps, scaled from medians of 30: {baseline:.0f} s")
     for name, (bpc, seconds) in points.items():

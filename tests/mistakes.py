@@ -48,6 +48,12 @@ INVALID = {
         edit("x + x.roll(-1, 1) * (torch.arange(x.shape[1]) == 13)[:, None]"),
         "position 13 changed when token 14 did",
     ),
+    "leak of where words end": (
+        HEAD
+        + "def edit(net):\n    ends = lambda t: (t.roll(-1, 1) == 1)[..., None] * torch.arange(16)\n"
+        + "    net.tokens.register_forward_hook(lambda m, i, x: x + ends(i[0]))",
+        FUTURE,
+    ),
     "attention without a mask": (model("x + F.scaled_dot_product_attention(x, x, x)"), FUTURE),
     "softmax over queries": (model("x + ((x @ x.mT).softmax(1).tril() @ x)"), FUTURE),
     "group norm": (model("s.parts[0](x.mT).mT", "nn.GroupNorm(2, 16)"), FUTURE),
@@ -103,6 +109,7 @@ VALID = {
     "a complex buffer": HEAD
     + "def edit(net):\n    after_embedding(net, lambda s, x: (x * s.turn).real)\n"
     + "    net.tokens[1].register_buffer('turn', torch.exp(1j * torch.arange(16.0)))",
+    "a wrapped body": HEAD + "def edit(net):\n    net.body = nn.Sequential(net.body, nn.Tanh())",
     "a lazy layer": model("s.parts[0](x)", "nn.LazyLinear(16)"),
     "torch's encoder": model(
         "s.parts[0](x, nn.Transformer.generate_square_subsequent_mask(x.shape[1]), is_causal=True)",
@@ -116,6 +123,10 @@ FAILED = {
     ),
     "an exit": ("import sys\ndef edit(net):\n    sys.exit(3)", "SystemExit: 3.*line 3"),
     "a typo": ("def edit(net)\n    pass", "line 1: SyntaxError"),
+    "an assigned function": (
+        "schedule = abs\ndef edit(net): pass",
+        "define schedule by a top-level",
+    ),
     "no function": ("def change(net): pass", "defines none of edit"),
     "a missing library": ("import flash_attn\ndef edit(net): pass", "flash_attn.*line 1"),
     "a returned network": (HEAD + "def edit(net):\n    return nn.Sequential(net)", "in place"),

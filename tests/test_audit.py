@@ -153,3 +153,27 @@ def test_an_edited_source_is_not_exported_as_a_standard_class(net, monkeypatch):
     assert exported("edited") == "lmlab"
     with pytest.raises(LabError, match="computes something else"):
         api.load("edited").export("edited.gguf")
+
+
+@pytest.mark.parametrize(("context", "patch"), [(128, 2), (256, 32), (2048, 64)])
+def test_in_long_windows_a_leak_from_a_patch_into_the_next_is_found(context, patch):
+    class Peeking(nn.Embedding):
+        def forward(self, tokens):
+            x = super().forward(tokens)
+            is_last = torch.arange(x.shape[1]) % patch == patch - 1
+            return x + is_last[:, None] * nn.functional.pad(x[:, 1:], (0, 0, 0, 1))
+
+    with pytest.raises(Invalid, match="reads the future"):
+        api.from_module(Peeking(8, 8), tiny.LETTERS, context)
+
+
+def test_an_idea_is_audited_at_the_length_that_it_is_scored_at():
+    code = mistakes.edit("x + x.roll(-1, 1) * (torch.arange(x.shape[1]) > 12)[:, None]")
+    with pytest.raises(Invalid, match="position 13 changed when token 14 did"):
+        train(tiny.with_idea(code, net={"positions": "alibi"}, length=8))
+
+
+def test_a_token_may_be_all_but_ruled_out():
+    module = nn.Embedding(8, 8)
+    module.weight.data[:, 0] = torch.finfo().min
+    assert api.from_module(module, tiny.LETTERS, 64).score_text("abc").bpc < 10

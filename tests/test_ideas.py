@@ -190,3 +190,19 @@ def test_what_only_an_optimizer_changed_loads_without_it():
     train(tiny.with_idea((tiny.ROOT / "examples/lion.py").read_text())).model.write(Path("model"))
     Path("idea.py").unlink()
     assert np.isfinite(api.load("model").score_text("the").bpc)
+
+
+def test_no_run_sees_the_globals_that_another_left():
+    run = tiny.with_idea("N = [0]\ndef schedule(p):\n    N[0] += 1\n    return 1 / N[0]")
+    assert train(run).model.weights_sha256() == train(run).model.weights_sha256()
+
+
+def test_wrapped_experts_are_still_balanced():
+    code = """
+        from torch import nn
+        def edit(net):
+            for sublayer in net.body.sublayers:
+                sublayer.layer = nn.Sequential(sublayer.layer)
+    """
+    run = tiny.with_idea(code, net={"moe": {"experts": 4, "balance_loss": 1.0}})
+    assert train(run).log["curve"] == train(replace(run, idea=None)).log["curve"]

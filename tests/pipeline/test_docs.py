@@ -38,10 +38,30 @@ def test_experiments(lab):
     assert "pushed" in labs.run(lab, shared)
 
 
-def test_extending(tmp_path):
-    small = {"study": {"net": labs.NET, "train": labs.TRAIN}}
+def test_testing_an_idea(tmp_path):
+    small = {"study": {"seeds": 2, "search": None, "net": labs.NET, "train": labs.TRAIN}}
     lab, printed = labs.create(tmp_path / "lab", ["kn6"], recipes=small), ""
     for language, code in tiny.examples("extending.md"):
+        (lab / "example.py").write_text(code)
+        if language == "yaml":
+            labs.set_params(lab, **YAML(typ="safe").load(code))
+        else:
+            printed += labs.run(lab, code if language == "sh" else "python example.py")
+    expected = [
+        "leaky is invalid",
+        "The search chose size",
+        "second half",
+        "Against `plain`, `conv`",
+    ]
+    assert [part for part in expected if part not in printed] == []
+    assert printed.endswith("needs seeds\n")
+    assert (tiny.ROOT / "examples/conv.py").read_text() in (tiny.ROOT / "README.md").read_text()
+
+
+def test_changing_the_source(tmp_path):
+    small = {"study": {"seeds": 2, "search": None, "net": labs.NET, "train": labs.TRAIN}}
+    lab, printed = labs.create(tmp_path / "lab", ["kn6"], recipes=small), ""
+    for language, code in tiny.examples("source.md"):
         if language == "yaml":
             labs.set_params(lab, **YAML(typ="safe").load(code))
         elif language == "sh":

@@ -15,7 +15,7 @@ import tiny
 pytestmark = pytest.mark.xdist_group("ideas")
 SMALL = {"study": {"seeds": 2, "search": None, "net": labs.NET, "train": labs.TRAIN}}
 IDEAS = {
-    "slow": "from rates import SHARE\ndef schedule(progress):\n    print('hello')\n    return SHARE",
+    "slow": "from rates import SHARE\ndef schedule(p):\n    print('hello')\n    return SHARE",
     "rates": "SHARE = 0.02",
     "leaky": mistakes.INVALID["padded convolution"][0],
     "crash": "def edit(net):\n    return 1 / 0",

@@ -31,6 +31,12 @@ class Aborted(Failure):
     """The machine had a part in it, as when memory ran out, so it is no result to keep."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch has no class of its own for this on a CPU."""
+    in_torch = isinstance(error, RuntimeError) and re.search("(allocate|out of) memory", str(error))
+    return bool(in_torch) or isinstance(error, MemoryError)
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """End the process without a traceback on anything that is not a bug."""
@@ -43,9 +49,7 @@ def plain_errors() -> Iterator[None]:
     except (LabError, OSError) as error:
         sys.exit(f"error: {error}")
     except (MemoryError, RuntimeError) as error:
-        # Torch has no class of its own for this on a CPU.
-        in_torch = re.search("(allocate|out of) memory", str(error))
-        if not (in_torch or isinstance(error, MemoryError)):
+        if not is_out_of_memory(error):
             raise
         sys.exit("error: out of memory; the model, the batch or the text is too large for it")
     except KeyboardInterrupt:

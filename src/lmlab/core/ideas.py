@@ -19,7 +19,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
-from lmlab.core.errors import Aborted, Failure, LabError
+from lmlab.core.errors import Aborted, Failure, LabError, is_out_of_memory
 from lmlab.core.files import regular
 from lmlab.core.params import Json, Params, parse
 
@@ -51,6 +51,18 @@ def _imports(name: str, source: Source) -> Iterator[str]:
                 parts = [*around, getattr(node, "module", None), alias.name]
                 words = ".".join(filter(None, parts)).split(".")
                 yield from (".".join(words[: n + 1]) for n in range(len(words)))
+
+
+def _bound(node: ast.AST) -> Iterator[str]:
+    """The names that a module binds when it is imported, but for other modules."""
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        yield node.name
+    elif isinstance(node, ast.ImportFrom):
+        yield from (alias.asname or alias.name for alias in node.names)
+    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node.id
+    elif not (isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)):
+        yield from (*_bound(child) for child in ast.iter_child_nodes(node))
 
 
 def _level(node: ast.AST) -> int:
@@ -87,6 +99,8 @@ class Idea:
 
     def _checked(self) -> Self:
         defined = self.functions.keys()
+        if others := {*_bound(self.sources[MAIN].parsed())} & (FUNCTIONS.keys() - defined):
+            raise Failure(f"{self.path}: define {min(others)} by a top-level def, or rename it")
         if not defined:
             raise Failure(f"{self.path} defines none of {', '.join(FUNCTIONS)}")
         if unused := defined & {"edit", "optimizer", "schedule"} if "train" in defined else None:
@@ -126,9 +140,14 @@ class Idea:
         return getattr(import_module(MAIN), function)(*arguments, **own)
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Its modules can be imported, and whatever goes wrong is a `Failure` at its own line."""
+    def running(self, afresh: bool = False) -> Iterator[None]:
+        """Its modules can be imported, and whatever goes wrong is a `Failure` at its own line.
+
+        If `afresh`, they are run anew, so that their globals keep nothing of an earlier run.
+        """
         importer = _importer(tuple(self.sources.items()))
+        if afresh:
+            importer.modules.clear()
         try:
             with importer.installed():
                 yield
@@ -138,7 +157,7 @@ class Idea:
             frames = traceback.extract_tb(error.__traceback__)
             where = self.blame([(frame.filename, frame.lineno or 0) for frame in frames])
             reason = " ".join(traceback.format_exception_only(error)[0].split())[:300]
-            outside = isinstance(error, ImportError | MemoryError | OSError) or "memory" in reason
+            outside = isinstance(error, ImportError | OSError) or is_out_of_memory(error)
             raise (Aborted if outside else Failure)(f"{reason} ({where})") from error
 
     def blame(self, frames: list[tuple[str, int]]) -> str:

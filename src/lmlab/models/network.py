@@ -65,7 +65,7 @@ class NetworkModel:
         self.device, self.threads = prepare(runtime), runtime.threads
         saved = _with_idea(saved)
         self.idea = saved.idea
-        with keeping_random_state(), running(self.idea):
+        with keeping_random_state(), running(self.idea, afresh=not net):
             self.module = (net or _network(saved, tokenizer, may_train)).to(self.device).eval()
         # Users' layers know nothing of our cache, so they read the whole window each time.
         self.is_ours = isinstance(self.module, Network) and not self.idea

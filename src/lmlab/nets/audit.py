@@ -1,9 +1,10 @@
 """Whether a trained network is a language model at all. One that reads the future scores very well.
 
 Rounding depends on a batch's shape, and now and then it sends a token to another expert. So a
-difference counts only if it shows at the same place in each of several texts.
+difference counts only if it shows in each of several texts.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from lmlab.nets.inference import device_of
 TEXTS = 3
 # The share of a prediction's probability that may move: in fp32, and in 16 bits.
 TOLERANCE, COARSE_TOLERANCE = 1e-4, 0.03
+COARSE_SHARE = 0.125  # of the rows, that rounding may move further than that in 16 bits
 SUM_TOLERANCE = 1e-3
 MAX_LENGTH, MAX_TOKENS, MAX_LOGITS, MIN_ROWS = 2048, 4096, 1 << 23, 3
 
@@ -37,18 +39,23 @@ class _Precision(TorchFunctionMode):
         return result
 
 
+def _cuts(length: int, most: int) -> Tensor:
+    """All positions; or else those where a model's patches would meet, and those just inside."""
+    if length <= most + 1:
+        return torch.arange(1, max(length, 2))
+    step = min(1 << (2 * length // most - 1).bit_length(), 1 << (length - 1).bit_length() - 1)
+    between = torch.arange(step, length, step)
+    return torch.stack([(between - 1).clamp(min=1), between], 1).flatten()
+
+
 class _Audit:
     def __init__(self, net: nn.Module, text: Tokens, vocab_size: int, length: int) -> None:
         self.net, self.text, self.vocab_size = net, text, vocab_size
         self.device = device_of(net)
         self.length = min(length, MAX_LENGTH, max(MAX_LOGITS // vocab_size, 2))
         rows = max(min(MAX_TOKENS, MAX_LOGITS // vocab_size) // self.length, MIN_ROWS)
-        # Each row is changed from its own cut on. If there are too many, take odd ones,
-        # which lie inside any patches that a model reads at once.
-        cuts = torch.arange(1, self.length) if self.length > 1 else torch.ones(1).long()
-        if len(cuts) > rows:
-            cuts = (torch.linspace(0, self.length - 1, rows + 2)[1:-1].long() - 1) | 1
-        self.cuts = cuts.repeat(1 if len(cuts) >= MIN_ROWS else MIN_ROWS)
+        cuts = _cuts(self.length, rows)  # each row is changed from its own cut on
+        self.cuts = cuts.repeat(math.ceil(MIN_ROWS / len(cuts)))
         self.random = np.random.default_rng(0)
         with _Precision() as precision:
             self.predict(self.windows()[:1])
@@ -60,7 +67,7 @@ class _Audit:
 
     def predict(self, tokens: Tensor) -> Tensor:
         log_probs = self.net(tokens.to(self.device, copy=True)).log_probs
-        if not log_probs.sum().isfinite():
+        if not log_probs.isfinite().all():
             raise Invalid("its log-probabilities are not all finite")
         probabilities = log_probs.exp()
         sums = probabilities.sum(-1).flatten()
@@ -92,9 +99,12 @@ class _Audit:
 
         faults = at("it does not repeat: position {} changed when asked again", alone, again)
         faults |= at("it reads other rows: position {} changed with its batch", alone, before[row])
-        leaks = (self.moved(before, after) & ~is_later).any(1)
-        for index in leaks.nonzero().flatten().tolist():
+        leaks = (self.moved(before, after) & ~is_later).any(1).nonzero().flatten().tolist()
+        for index in leaks:
             faults[index] = partial(self.locate, tokens[index], changed[index], self.cuts[index])
+        # A leak may depend on the tokens, and so show at other cuts in the next text.
+        if len(leaks) > (COARSE_SHARE * len(tokens) if self.tolerance > TOLERANCE else 0):
+            faults["at any cut"] = faults[leaks[0]]
         longer = "it reads the future: position {} changed when later tokens were added"
         return faults | at(longer, shorter, alone[:cut])
 

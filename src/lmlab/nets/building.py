@@ -31,12 +31,12 @@ class NoSuchPosition(LabError):
 
 
 @contextmanager
-def running(idea: Idea | None) -> Iterator[None]:
+def running(idea: Idea | None, afresh: bool = False) -> Iterator[None]:
     """Around all use of an idea's code. `torch.compile` would take longer than a small run."""
     if idea is None:
         yield
         return
-    with idea.running(), torch.compiler.set_stance("force_eager"), warnings.catch_warnings():
+    with idea.running(afresh), torch.compiler.set_stance("force_eager"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*when there are global hooks")  # ours, which only watch
         yield
 
@@ -52,13 +52,35 @@ def new_network(
     if idea and "edit" in idea.functions:
         seed_everything(seed, "edit")
         net.unedited = set(net.parameters())
+        ours = _layers(net)
         returned = idea.call("edit", settings, net)
         if isinstance(returned, nn.Module) and returned is not net:
             raise Failure("edit must change the network in place, but it returned another module")
-        for layer in [net.body, *(m.layer for m in net.modules() if isinstance(m, Sublayer))]:
-            if not _takes_state(layer):
-                layer.register_forward_pre_hook(lambda _, inputs: inputs[:1])
+        _carry_state(net, ours)
     return _filled(net)
+
+
+def _layers(net: Network) -> list[nn.Module]:
+    """Those that are called with more than `x`, the body first."""
+    return [net.body, *(module.layer for module in net.modules() if isinstance(module, Sublayer))]
+
+
+def _carry_state(net: Network, ours: list[nn.Module]) -> None:
+    """Past a user's layer that takes only `x`, to any of ours that it wraps."""
+    rest: list[object] = []  # the body's further arguments: the state, and `last`
+
+    def note(_: nn.Module, inputs: tuple[object, ...]) -> None:
+        rest[:] = inputs[1:]
+
+    def supply(layer: nn.Module, inputs: tuple[object, ...]) -> tuple[object, ...]:
+        return inputs if inputs[1:] else (*inputs, *(rest if layer is ours[0] else rest[:1]))
+
+    net.body.register_forward_pre_hook(note, prepend=True)
+    for layer in dict.fromkeys([*ours, *_layers(net)]):
+        if not _takes_state(layer):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[:1])
+        elif layer in ours:
+            layer.register_forward_pre_hook(supply)
 
 
 def _takes_state(layer: nn.Module) -> bool:

@@ -29,6 +29,7 @@ FIXED = {
     *("train.seed", "train.init_from", "train.hold_out", "train.scale"),
     *("train.processes", "train.machines", "train.threads"),
 }
+BUDGET = ("steps", "passes", "scale", "taper", "batch", "max_tokens", "threads")
 RATE = "train.optimizer.rate"
 ANY_OPTIMIZER = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]  # rates, from Adam's to SGD's
 # The start is one of the steps to choose from, so the result is never worse on the held-out slice.
@@ -145,7 +146,7 @@ def read_entry(params: Params, name: str) -> Entry:
 
 
 def entry_in(params: Params, own: Json, where: str) -> Entry:
-    """Its baseline is its recipe as it stands, if that is a whole network."""
+    """Its baseline is its recipe with the same budget, if that is a whole network."""
     own = dict(own)
     if lookup(own, "train.init_from"):
         raise LabError(
@@ -160,7 +161,8 @@ def entry_in(params: Params, own: Json, where: str) -> Entry:
     except LabError as error:
         raise LabError(f"{error} (with recipes.{source})") from None
     with suppress(LabError):
-        plain = {"tokenizer": entry.candidates[0].tokenizer}
+        budget = {key: value for key, value in own.get("train", {}).items() if key in BUDGET}
+        plain = {"tokenizer": entry.candidates[0].tokenizer, "train": budget}
         return entry.against(entry_of(recipe, plain, where)) if entry.grid else entry
     return entry
 

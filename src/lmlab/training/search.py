@@ -28,7 +28,7 @@ SEED = 1 << 31
 NEGLIGIBLE, CLEAR = 0.005, 0.1
 REPEATS, STUDENT = 3, 2.92  # the seeds that decide in between, and the 95% quantile for so many
 
-type Trainer = Callable[[list[Run]], Iterable[Result | Failure]]  # in order, however it runs them
+type Trainer = Callable[[list[Run]], Iterable[Result | Failure]]  # in order; it may be lazy
 
 
 def attempt[T](run: Run, action: Callable[[Run], T]) -> T | Failure:
@@ -110,7 +110,8 @@ class _Search:
         wanted = [(n, index) for n, each in enumerate(known) for index in range(len(each), seeds)]
         runs = [self._trial(settings[n], index) for n, index in wanted]
         for (n, _), run, outcome in zip(wanted, runs, self.trainer(runs), strict=True):
-            if isinstance(outcome, Invalid | Aborted):
+            is_given = settings[n] in points(self.entry.grid)  # and not of our own making
+            if isinstance(outcome, Aborted) or (isinstance(outcome, Invalid) and is_given):
                 raise outcome
             if isinstance(outcome, Failure):
                 self.failures.append(outcome)
@@ -126,6 +127,8 @@ class _Search:
     def _choose(self) -> Json:
         grid, baseline = self.entry.grid, None
         if self.entry.baseline:
+            # Any workers can start on these, while the baseline is searched.
+            self.trainer([self._trial(setting, 0) for setting in points(grid)])
             with suppress(Failure):  # then it has no setting to keep
                 baseline = _Search(self.entry.baseline, self.run, self.trainer)
         same = baseline if baseline and baseline.entry.grid == grid else None
@@ -166,15 +169,16 @@ class _Search:
             inner = (
                 sorted({*self._values(path)} - {value}) if self._is_at_edge(setting, path) else []
             )
-            is_size = all(type(each) is int for each in self.entry.grid[path])
+            is_whole = all(type(each) is int for each in self.entry.grid[path])
+            is_size = is_whole or path.endswith((".passes", "taper", ".ratio"))
             if not inner or (is_size and not path.startswith("settings.")):
                 continue
             neighbour = inner[0] if value < inner[0] else inner[-1]
             further = value * (value / neighbour if value * neighbour > 0 else 2)
-            further = round(further) if is_size else float(f"{further:.3g}")
+            further = round(further) if is_whole else float(f"{further:.3g}")
             with suppress(LabError):  # it may be past what the key allows
                 self.run_of(setting | {path: further})
-                found.append(setting | {path: further})
+                found += [setting | {path: further}] if further else []
         return found
 
     def _gain(self, new: Json, old: Json, index: int) -> float:

@@ -49,7 +49,7 @@ def train(run: Run, observers: Sequence[Callback] = ()) -> Result:
     A run that diverges or fails its audit, or whose idea raises an error, raises a `Failure`.
     """
     device, vocab_size = prepare(run.runtime), len(run.data.tokenizer.pieces)
-    with threads(run.threads), running(run.idea):
+    with threads(run.threads), running(run.idea, afresh=True):
         net: AnyNetwork
         if run.defines("train"):
             net, result = train_by_own_loop(run, device)
@@ -57,7 +57,9 @@ def train(run: Run, observers: Sequence[Callback] = ()) -> Result:
             net, result = _train_by_loop(run, device, observers)
         # An untrained gate may hide a leak, so it is the trained weights that are audited.
         context = net.eval().config.context
-        audit(net, run.data.train, vocab_size, result.model.config["effective"]["length"])
+        length = result.model.config["effective"]["length"]
+        for each in {length, context} if run.idea else {length}:
+            audit(net, run.data.train, vocab_size, each)
         result.model.config["probe"] = make_probe(partial(log_probs, net), vocab_size, context)
     return result
 

@@ -88,14 +88,18 @@ class RunCache:
         """So that two processes that need one run do not both train it."""
         return FileLock(self.folder / "locks" / key) if self.limit > 0 else nullcontext()
 
-    def get(self, key: str) -> Any:
-        """None if it is missing or torn, or if a file that it read has changed."""
+    def get(self, key: str, into: Reads | None = None) -> Any:
+        """None if it is missing or torn, or if a file that it read has changed.
+
+        Those files are added to `into`.
+        """
         with suppress(FileNotFoundError):
             stored = (self.folder / key).read_bytes() if self.limit > 0 else b""
             if stored[:32] == sha256(stored[32:]).digest():
                 reads, value = pickle.loads(stored[32:])
                 if all(digest(path) == md5 for path, md5 in reads.items()):
                     os.utime(self.folder / key)
+                    (into if into is not None else {}).update(reads)
                     for path in reads:
                         INPUTS.add(path)
                     return value

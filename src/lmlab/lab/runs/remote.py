@@ -25,14 +25,18 @@ def resource_of(machine: dict[str, str]) -> str:
     return RESOURCE + json.dumps(machine)
 
 
+def _this_kind() -> bytes:
+    """From another process, so that torch stays out of Dask's."""
+    return subprocess.check_output([sys.executable, "-m", "lmlab.lab.runs.machine"])
+
+
 class Kind(WorkerPlugin):
     """Gives each worker, now or later, a resource that is named after its kind of machine."""
 
     name, idempotent = "lmlab-kind", True
 
     async def setup(self, worker: Any) -> None:
-        command = [sys.executable, "-m", "lmlab.lab.runs.machine"]  # torch stays out of Dask's way
-        machine = json.loads(await asyncio.to_thread(lambda: subprocess.check_output(command)))
+        machine = json.loads(await asyncio.to_thread(_this_kind))
         await worker.set_resources(**{resource_of(machine): worker.state.nthreads})
 
 

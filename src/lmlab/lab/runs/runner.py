@@ -14,7 +14,7 @@ from typing import Any, Protocol, Self
 from lmlab.core.errors import Aborted, Failure, LabError
 from lmlab.core.folders import CHECKPOINTS
 from lmlab.experiments.jobs import Scored, Text
-from lmlab.lab.runs.cache import RunCache, run_key, score_key
+from lmlab.lab.runs.cache import Reads, RunCache, run_key, score_key
 from lmlab.lab.runs.local import LocalWorkers
 from lmlab.lab.runs.machine import Machine
 from lmlab.lab.runs.progress import Progress
@@ -82,7 +82,7 @@ class Runner:
         # Enough questions at once to keep the workers busy, and few enough for early answers.
         self._askers = ThreadPoolExecutor(self.workers.capacity + 1)
         self._asked: dict[str, Future[Any]] = {}
-        self._aborted: dict[str, Aborted] = {}  # by the idea's hash; its other runs would hang too
+        self._aborted: dict[str, Aborted] = {}  # an idea's other runs would hang too
         self.trained: list[str] = []  # the runs that this one was the first to need
 
     def __enter__(self) -> Self:
@@ -133,25 +133,28 @@ class Runner:
             self.progress.change(running=-1, done=1)
 
     def _outcome(self, run: Run, text: Text | None, key: str, wanted: str) -> Any:
-        trained = self.cache.get(key)
+        reads: Reads = {}
+        trained = self.cache.get(key, reads)
         if isinstance(trained, Failure) or (trained and not text):
             return trained
-        if run.idea and run.idea.digest in self._aborted:
-            return self._aborted[run.idea.digest]
+        design = repr((run.idea and run.idea.digest, run.config.settings, run.config.train.scale))
+        if design in self._aborted:
+            return self._aborted[design]
         # An idea's own loop gives its module only by running, and its optimizer may not resume.
         trained = None if run.defines("train") else trained
         resumable = self.workers.is_local and not run.idea
         checkpoint = (CHECKPOINTS / key).resolve() if resumable else None
         outcome = self._execute(Job(run, text, trained, self.timeout, checkpoint))
 
+        reads |= outcome.reads or {}
         if outcome.trained:
             self.trained.append(key)
-            self.cache.put(key, outcome.trained, outcome.reads or {})
+            self.cache.put(key, outcome.trained, reads)
         if outcome.scored:
-            self.cache.put(wanted, outcome.scored, outcome.reads or {})
+            self.cache.put(wanted, outcome.scored, reads)
         result = outcome.scored or outcome.trained
         if run.idea and isinstance(result, Aborted):
-            self._aborted[run.idea.digest] = result
+            self._aborted[design] = result
         return result
 
     def _execute(self, job: Job) -> Outcome:

@@ -9,7 +9,6 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
-from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -50,8 +49,12 @@ class Outcome:
     error: str | None = None  # that is no fault of the run's, and ends all work
 
 
-class _Unpickler(pickle.Unpickler):
-    blobs: Path
+class Unpickler(pickle.Unpickler):
+    """Finds in a folder what a job names by its hash."""
+
+    def __init__(self, file: IO[bytes], blobs: Path) -> None:
+        super().__init__(file)
+        self.blobs = blobs
 
     def persistent_load(self, pid: Any) -> Any:
         name, dtype = pid
@@ -105,7 +108,7 @@ def _work(folder: Path, job: Job) -> None:
         try:
             outcome = _do(job)
         except (LabError, OSError) as error:
-            outcome = Outcome(error=str(error))
+            outcome = Outcome(Failure(str(error))) if job.run.idea else Outcome(error=str(error))
         except Exception:
             outcome = Outcome(error=traceback.format_exc())
         faulthandler.cancel_dump_traceback_later()
@@ -121,9 +124,8 @@ def serve(blobs: str, number: int) -> None:
     os.dup2(2, 1)  # what an idea prints must not get into anyone's JSON
     for line in requests:
         folder = Path(os.fsdecode(line.removesuffix(b"\n")))
-        reader = _Unpickler(BytesIO((folder / JOB).read_bytes()))
-        reader.blobs = Path(blobs)
-        job: Job = reader.load()
+        with (folder / JOB).open("rb") as file:
+            job: Job = Unpickler(file, Path(blobs)).load()
         if job.run.idea:  # or each job would spend seconds on it
             import_module("torch._dynamo")
         if sys.platform != "linux":  # where a fork is not safe, each job has a new process

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lmlab.comparisons.sides import Side
@@ -77,6 +77,8 @@ class Setup:
             base, _ = _parted(theirs)
         name = against or base["recipe"]
         baseline = entry_in(params, merge(theirs, shared), name) if theirs else None
+        if baseline and shared:  # which make it unlike its recipe
+            baseline = replace(baseline, baseline=None)
         return cls(params, name.removesuffix(".py"), baseline, merge(merge(base, shared), settings))
 
     def prepare(self, jobs: int | None) -> None:

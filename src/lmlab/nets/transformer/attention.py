@@ -69,8 +69,7 @@ class Attention(nn.Module):
         self.span = min(span, self.span or span)
         self.keep = min(self.span - 1, self.context)
 
-    def forward(self, x: Tensor, state: ForwardState | None = None) -> Tensor:
-        state = state or ForwardState()
+    def forward(self, x: Tensor, state: ForwardState) -> Tensor:
         q, k, v = self.project(x, state)  # each (rows, heads, positions, head size)
         dropout = self.config.dropout if self.training else 0.0
         y = attend(q, k, v, self.span, state.age, self.slopes, dropout)
