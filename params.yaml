@@ -533,10 +533,10 @@ comparisons:
   budgets:
     title: What experts and learned positions are worth
     about: >-
-      A verdict holds for one budget. Here each side is searched and trained again with twice the
+      A verdict holds for one budget. Here each side is searched and trained again with half the
       steps.
     sides: [dense, moe, learned]
-    scale: [1, 2]
+    scale: [0.5, 1]
     analyses: []
   recurrence:
     title: What the LSTM is worth

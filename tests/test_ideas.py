@@ -206,3 +206,8 @@ def test_wrapped_experts_are_still_balanced():
     """
     run = tiny.with_idea(code, net={"moe": {"experts": 4, "balance_loss": 1.0}})
     assert train(run).log["curve"] == train(replace(run, idea=None)).log["curve"]
+
+
+def test_a_tied_head_follows_an_embedding_that_is_wrapped():
+    run = tiny.with_idea(mistakes.edit("x"), net={"tie": True})
+    assert train(run).log["curve"] == train(replace(run, idea=None)).log["curve"]

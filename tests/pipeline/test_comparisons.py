@@ -28,7 +28,7 @@ def lab(answered, tmp_path):
 
 
 def started(output):
-    return set(re.findall(r"started +(\S+)", output)) - {"validate"}
+    return set(re.findall(r"started +(\S+)", output)) - {"validate", "entries"}
 
 
 def test_a_comparison_runs_only_its_sides_and_ends_with_its_answer(answered):

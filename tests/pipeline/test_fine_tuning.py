@@ -26,7 +26,11 @@ def test_a_child_follows_its_parent_and_both_come_out_the_same_without_a_lab(tmp
         assert stored(tmp_path / name) == stored(lab / "data/models" / name)
 
     labs.set_params(lab, networks={"dense": {"train": {"seed": 1}}})
-    assert labs.ran(labs.run(lab, "dvc repro tune@child")) == {"train@dense", "tune@child"}
+    assert labs.ran(labs.run(lab, "dvc repro tune@child")) == {
+        "entries",
+        "train@dense",
+        "tune@child",
+    }
     assert stored(tmp_path / "child") != stored(lab / "data/models/child")
 
 

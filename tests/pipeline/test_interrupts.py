@@ -21,7 +21,7 @@ TRIGGERS = [
     (COUNTS, "dvc.lock", 6, 0),  # as the lock is written
     (COUNTS, "dvc.lock", 0, 0.8),  # as the command starts
     (COUNTS, ".dvc/tmp/rwlock", 30, 0),  # which only plain DVC writes
-    (NETWORK, ".checkpoints/train@dense", 4, 0.1),
+    (NETWORK, ".checkpoints", 4, 0.1),
     (COUNTS, ".dvc/cache/runs", 3, 0.002),
     (COUNTS, ".dvc/cache/files/md5", 8, 0.002),
     (COUNTS, "dvc.lock", 4, 0.3),  # inside a stage

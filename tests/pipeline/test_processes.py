@@ -34,7 +34,7 @@ def unbroken(tmp_path_factory):
 @pytest.fixture
 def lab(unbroken, tmp_path):
     """Ready to train, with no trained network in the workspace or in DVC's run cache."""
-    folder = shutil.copytree(unbroken, tmp_path / "lab")
+    folder = labs.copy(unbroken, tmp_path / "lab")
     for part in ("data/models/moe", ".dvc/cache"):
         shutil.rmtree(folder / part)
     return folder
@@ -42,7 +42,7 @@ def lab(unbroken, tmp_path):
 
 def started_training(lab, command):
     process = labs.start(lab, command, **EAGER)
-    while not list(lab.glob(".checkpoints/*/[!.]*")):
+    while not list(lab.glob(".checkpoints/[!.]*")):
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.01)
     return process
@@ -67,7 +67,7 @@ def is_alive(process):
 def assert_resumes(lab, command, expected):
     assert "moe, seed 0: resuming after step" in labs.run(lab, command)
     assert labs.contents(lab, "data/models/moe") == expected
-    assert not list(lab.glob(".checkpoints/*/*"))
+    assert not list(lab.glob(".checkpoints/[!.]*"))
 
 
 @pytest.mark.parametrize(
@@ -157,9 +157,11 @@ def test_side_by_side_gives_the_outputs_and_the_lock_of_dvc_repro(unbroken, tmp_
     assert labs.contents(lab, ".dvc/cache") == labs.contents(unbroken, ".dvc/cache")
     assert "up to date" in labs.run(lab, "lmlab repro -j 2")
 
-    labs.set_params(lab, networks={"moe": {"train": {"optimizer": {"rate": 1e30}}}})
+    labs.set_params(lab, networks={"moe": {"net": {"embedding_std": 9, "tie": True}}})
     output = labs.run(lab, "lmlab repro -j 2", fails=True)
-    assert "train@moe failed" in output and "not finite" in output and "score@moe" not in output
+    assert (
+        "train@moe failed" in output and "the first loss is" in output and "score@moe" not in output
+    )
 
 
 def test_two_ranks_match_one_process_on_one_machine_or_two_and_resume(lab):

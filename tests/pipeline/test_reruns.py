@@ -10,7 +10,8 @@ from lmlab.lab.scaffold import create
 
 pytestmark = pytest.mark.xdist_group("finished")
 SHORT = {"steps": 10}
-ALWAYS = {"validate", "results", "report"}
+LOCAL = {"validate", "entries"}  # which run once in each copy
+ALWAYS = LOCAL | {"results", "report"}
 
 
 def test_a_second_run_does_nothing(lab):
@@ -22,7 +23,7 @@ def test_a_stage_reads_only_what_it_declares(finished):
         outs = [finished / out["path"] for out in stage.get("outs", [])]
         paths = [out if out.parent.name == "records" else out / "record.json" for out in outs]
         records = [json.loads(path.read_text()) for path in paths if path.exists()]
-        assert len(records) == (name != "validate" and "recipe@" not in name), name
+        assert len(records) == (name not in ("validate", "entries")), name
         for record in records:
             if name == "results":  # its record takes in those of all the others
                 assert {"text", "data/scores/kn6", "src/lmlab/nets/head.py"} <= {
@@ -124,7 +125,7 @@ def test_a_clone_verifies_without_data_and_pulls_every_result(lab, tmp_path):
     labs.run(clone, "lmlab status && lmlab check")
     labs.append(clone / "src/lmlab/training/loop.py")
     assert "train@dense" in labs.stale(clone)
-    assert labs.ran(labs.run(clone, "git checkout src && dvc pull && dvc repro")) == {"validate"}
+    assert labs.ran(labs.run(clone, "git checkout src && dvc pull && dvc repro")) == LOCAL
     assert labs.contents(clone, "data") == labs.contents(lab, "data")
 
 
@@ -158,7 +159,7 @@ def test_a_text_too_large_for_git_goes_to_dvc_and_reaches_a_clone(tmp_path, monk
     labs.run(lab, "dvc remote add -d store ../store && dvc push")
     labs.run(lab, "git add --all && git commit -qm Results && git clone --quiet . ../clone")
     output = labs.run(tmp_path / "clone", "lmlab status && dvc pull && dvc repro")
-    assert labs.ran(output) == {"validate"}  # which runs once in each copy
+    assert labs.ran(output) == LOCAL
     assert labs.contents(tmp_path / "clone", "text") == labs.contents(lab, "text")
 
 

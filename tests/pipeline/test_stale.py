@@ -51,7 +51,7 @@ def test_an_edit_just_after_a_stage_is_found_and_the_stage_runs_again(counted, s
     assert f"finished {stage}" in labs.run(counted, "lmlab repro score@kn6")
     after = labs.contents(counted, "data")
     assert labs.contents(counted, "data/scores") != before
-    labs.run(counted, "rm -r data dvc.lock && dvc repro recipe score@kn6")  # from the run cache
+    labs.run(counted, "rm -r data dvc.lock && dvc repro entries score@kn6")  # from the run cache
     assert labs.contents(counted, "data") == after
 
 

@@ -52,11 +52,16 @@ def new_network(
     if idea and "edit" in idea.functions:
         seed_everything(seed, "edit")
         net.unedited = set(net.parameters())
-        ours = _layers(net)
+        ours, table = _layers(net), net.tokens.weight
         returned = idea.call("edit", settings, net)
         if isinstance(returned, nn.Module) and returned is not net:
             raise Failure("edit must change the network in place, but it returned another module")
         _carry_state(net, ours)
+        if not hasattr(net.tokens, "weight"):  # a tied head reads it, whatever wraps it
+            inside = (
+                each.weight for each in net.tokens.modules() if isinstance(each, nn.Embedding)
+            )
+            vars(net.tokens)["weight"] = next(inside, table)
     return _filled(net)
 
 

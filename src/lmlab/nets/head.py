@@ -1,7 +1,5 @@
 """From hidden states to next-token distributions."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
@@ -26,11 +24,11 @@ class Head(nn.Module):
         self.output = Linear(weight.shape[1], len(weight), bias=False, device="meta")
         self.output.weight = nn.Parameter(weight - weight.mean(0))
 
-    def logits(self, x: Tensor, embeddings: Callable[[], Tensor]) -> Tensor:
+    def logits(self, x: Tensor, embeddings: Tensor) -> Tensor:
         """(rows, time, softmaxes, vocabulary), in fp32."""
         if self.softmaxes > 1:
             x = self.facets(x).tanh().unflatten(-1, (self.softmaxes, -1))
-        logits = linear(x, embeddings()) if self.output is None else self.output(x)
+        logits = linear(x, embeddings) if self.output is None else self.output(x)
         return (logits if self.softmaxes > 1 else logits[:, :, None]).float()
 
     def log_probs(self, x: Tensor, logits: Tensor, targets: Tensor | None) -> Tensor:

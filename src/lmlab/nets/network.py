@@ -117,11 +117,6 @@ class Network(nn.Module):
         if self.head.output is not None:
             nn.init.normal_(self.head.output.weight, std=0.0 if config.init == "zero" else 0.02)
 
-    @property
-    def table(self) -> nn.Embedding:
-        """The embedding, inside whatever an idea has wrapped it in."""
-        return next(module for module in self.tokens.modules() if isinstance(module, nn.Embedding))
-
     def forward(
         self,
         tokens: Tensor,
@@ -163,7 +158,7 @@ class Network(nn.Module):
             cache.length += time
 
         targets = None if targets is None else targets[..., None]
-        logits = self.head.logits(x, lambda: self.table.weight)
+        logits = self.head.logits(x, self.tokens.weight)
         if config.counts and config.counts.recency:
             logits = logits + self.counts.boost(hidden, counted)[:, :, None]
         log_probs = own = self.head.log_probs(x, logits, targets)

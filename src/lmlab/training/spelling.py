@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from lmlab.core.errors import Failure
 from lmlab.nets.network import Network
 
 
@@ -39,7 +40,9 @@ class Spelling(nn.Module):
 
 
 def share_spelling(net: Network, pieces: list[bytes], scale: float) -> None:
-    for table in filter(None, [net.table, net.head.output]):
+    for table in (each for each in (net.tokens, net.head.output) if each is not None):
+        if not isinstance(table, nn.Embedding | nn.Linear):
+            raise Failure("train.spelling needs net.tokens and net.head.output as they were")
         spelling = Spelling(pieces, table.weight.shape[1], scale).to(table.weight.device)
         parametrize.register_parametrization(table, "weight", spelling)
 

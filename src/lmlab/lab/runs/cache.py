@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
@@ -15,7 +16,7 @@ from typing import Any
 from filelock import FileLock
 
 from lmlab.core.errors import Failure, Invalid, LabError
-from lmlab.core.files import atomic
+from lmlab.core.files import atomic, remove
 from lmlab.core.folders import CHECKPOINTS
 from lmlab.lab.runs.machine import Machine, this_machine
 from lmlab.lab.runs.settings import TRAINED_ON
@@ -27,6 +28,7 @@ from lmlab.training.run import Run
 from lmlab.training.search import attempt
 
 LIMIT, DEFAULT_GB = "LMLAB_CACHE_GB", "4"
+CHECKPOINT_SECONDS = 30 * 24 * 3600
 TRAINING_CODE = ("core", "tokenizers", "nets", "training")
 SCORING_CODE = (*TRAINING_CODE, "ngram", "scoring", "models", "comparisons", "experiments")
 
@@ -124,6 +126,9 @@ class RunCache:
                 if (total := total + stat.st_size) > self.limit:
                     file.unlink()
                     (self.folder / "locks" / file.name).unlink(missing_ok=True)
+            for file in CHECKPOINTS.glob("*"):  # of runs that were stopped, and never taken up
+                if file.stat().st_mtime < time.time() - CHECKPOINT_SECONDS:
+                    remove(file)
 
     def through(self, train: Callable[[Run], Any], run: Run) -> Any:
         """The outcome of a run, which is trained in this process if need be."""

@@ -69,4 +69,5 @@ class Server:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)  # with all that an idea has started
             process.kill()
-            process.wait()
+            with process:  # which closes its pipes, and waits for it
+                pass

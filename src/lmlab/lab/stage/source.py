@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[2]
@@ -37,6 +38,7 @@ def reachable_source() -> dict[Path, bytes]:
     return {file: text for file, text in _SOURCE.items() if file in found}
 
 
+@cache
 def source_of(*packages: str) -> dict[Path, bytes]:
     folders = [PACKAGE / package for package in packages]
     return {file: text for file, text in _SOURCE.items() if any(map(file.is_relative_to, folders))}
