@@ -196,3 +196,15 @@ def test_an_entry_can_set_replace_or_drop_what_its_recipe_searches():
 def test_a_bad_search_is_refused_by_name(own, message):
     with pytest.raises(LabError, match=message):
         entry(**own)
+
+
+def test_sides_of_unlike_size_budget_or_tokenizer_are_marked():
+    other = tiny.dataset(tiny.TEXT[:9000] + "é", valid=tiny.TEXT[9000:11_000])
+    write_seeds(seeds_of(), Path("a"))
+    write_seeds(seeds_of(other, net={"width": 32}, train={"steps": 50}), Path("b"))
+    Path("text").write_text(tiny.TEXT[:2000])
+    found = api.compare("a", "b", "text")
+    ratios = [float(f"{b / a:.2g}") for a, b in (found["parameters"], found["flops"])]
+    notes = "\n".join(found["caveats"])
+    assert "has {:g} times the parameters and {:g} times the FLOPs".format(*ratios) in notes
+    assert "2.5 times the steps (50 for 20)" in notes and "tokenizer of `b` is not" in notes

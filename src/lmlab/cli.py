@@ -32,7 +32,8 @@ def init(folder: str, **options: Any) -> None:
     if len(options.get("include", [])) == 1:
         [options["include"]] = options["include"]
     api.init(folder, **options)
-    print(f"Made a lab in {folder}. In it, run `lmlab repro fast` for a first result.")
+    print(f"Made a lab in {folder}. In it, run `lmlab repro fast` for a first result,")
+    print("or `lmlab try examples/conv.py` for a first verdict.")
 
 
 def train(text: list[str], out: str, changes: Sequence[str] = (), **options: Any) -> None:

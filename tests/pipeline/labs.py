@@ -29,7 +29,10 @@ DEFAULT["networks"] |= {
     "fast": {"recipe": "fast", "tokenizer": "bpe1024"},
 }
 NET = {"layers": 1, "width": 16, "context": 16, "attention": {"heads": 2}}
+# For DVC's queue to empty.
+WAIT = "for _ in {1..100}; do sleep 4; dvc queue status | grep -qE 'Queued|Running' || break; done"
 TRAIN = {"steps": 30, "passes": None, "batch": 8, "evaluations": 2}
+STUDY = {"study": {"seeds": 2, "search": None, "net": NET, "train": TRAIN}}
 
 
 def create(folder, models, text=tiny.TEXT[:30_000], **params):
@@ -48,7 +51,15 @@ def create(folder, models, text=tiny.TEXT[:30_000], **params):
     base["tokenizers"] = {name: DEFAULT["tokenizers"][name] for name in sorted(used)}
     small = {"net": NET, "train": TRAIN}
     base = merge(base, {"models": models, "runtime": {"threads": 1}, "recipes": {"modern": small}})
-    write_params(folder, merge(base, params))
+    base = merge(base, params)
+    # DVC parses the whole file again and again, so it holds only the recipes that are named.
+    named = {
+        "modern",
+        *params.get("recipes", {}),
+        *(n["recipe"] for n in base["networks"].values()),
+    }
+    base["recipes"] = {name: recipe for name, recipe in base["recipes"].items() if name in named}
+    write_params(folder, base)
     (folder / "claims.yaml").write_text(
         "claims: [{name: Counting helps, source: test, metric: models.kn6.bpc, max: 4}]"
     )

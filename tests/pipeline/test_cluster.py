@@ -15,7 +15,6 @@ from lmlab import api
 from lmlab.core.errors import LabError
 
 pytestmark = pytest.mark.xdist_group("cluster")
-SMALL = {"study": {"seeds": 2, "search": None, "net": labs.NET, "train": labs.TRAIN}}
 # On a marked worker it waits, so that the worker can be killed in the middle of a run.
 IDEA = """
 import os, time
@@ -33,7 +32,7 @@ TRY = "lmlab try idea.py --json --max-seeds 2"
 @pytest.fixture
 def lab(tmp_path):
     side = {"recipe": "study", "tokenizer": "char", "idea": "idea.py"}
-    lab = labs.create(tmp_path / "lab", ["kn6"], recipes=SMALL, networks={"side": side})
+    lab = labs.create(tmp_path / "lab", ["kn6"], recipes=labs.STUDY, networks={"side": side})
     (lab / "idea.py").write_text(IDEA)
     (lab / "rates.py").write_text("SHARE = 0.5")
     return lab

@@ -10,7 +10,6 @@ from ruamel.yaml import YAML
 from lmlab.training.settings import NetworkConfig
 
 pytestmark = pytest.mark.xdist_group("finished")
-WAIT = "for _ in {1..100}; do dvc queue status | grep -qE 'Queued|Running' || break; done"
 
 
 def test_commands(lab):
@@ -31,7 +30,7 @@ def test_experiments(lab):
         "train.seed: 0 -> 7" in output and "dense.csv" in (lab / "dvc_plots/index.html").read_text()
     )
 
-    labs.run(lab, "\n".join([back, queued, WAIT, "dvc queue stop"]))
+    labs.run(lab, "\n".join([back, queued, labs.WAIT, "dvc queue stop"]))
     table = labs.run(lab, shown.strip() + " --csv").splitlines()
     assert table[0] == "Experiment,kn6.bpc,ngrams.kn6.order"
     assert len({row.partition(",")[2] for row in table[1:]}) == 3
@@ -39,7 +38,7 @@ def test_experiments(lab):
 
 
 def test_testing_an_idea(tmp_path):
-    small = {"study": {"seeds": 2, "search": None, "net": labs.NET, "train": labs.TRAIN}}
+    small = labs.STUDY
     lab, printed = labs.create(tmp_path / "lab", ["kn6"], recipes=small), ""
     for language, code in tiny.examples("extending.md"):
         (lab / "example.py").write_text(code)
@@ -59,7 +58,7 @@ def test_testing_an_idea(tmp_path):
 
 
 def test_changing_the_source(tmp_path):
-    small = {"study": {"seeds": 2, "search": None, "net": labs.NET, "train": labs.TRAIN}}
+    small = labs.STUDY | {"early": {}}
     lab, printed = labs.create(tmp_path / "lab", ["kn6"], recipes=small), ""
     for language, code in tiny.examples("source.md"):
         if language == "yaml":

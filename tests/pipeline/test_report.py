@@ -41,11 +41,13 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
     for number, part in enumerate(parts):
         Path(f"part {number}.txt").write_bytes(part.encode())
     api.init("lab", sorted(Path().glob("part*")), "demo")
-    short = {"train": {"steps": 12}}
+    short = {"train": {"steps": 12, "batch": 4}}
+    unsearched = short | {"seeds": 2, "search": None}  # `early` keeps its search
     labs.set_params(
         tmp_path / "lab",
         runtime={"threads": 1},
-        recipes=dict.fromkeys(["study", "retrieval", "early", "narrow", "best"], short),
+        recipes=dict.fromkeys(["retrieval", "early", "narrow", "best"], short)
+        | {"study": unsearched},
         networks={"char-small": short},
         studies={"collapse": {"clusters": {"steps": 10}}},
     )

@@ -9,7 +9,6 @@ import pytest
 from lmlab.lab.scaffold import create
 
 pytestmark = pytest.mark.xdist_group("finished")
-SHORT = {"steps": 10}
 LOCAL = {"validate", "entries"}  # which run once in each copy
 ALWAYS = LOCAL | {"results", "report"}
 
@@ -53,7 +52,8 @@ def test_an_edit_of_a_recipe_reaches_those_that_extend_it_and_no_other(lab):
     def trained(output):
         return {stage for stage in labs.ran(output) if stage.startswith("train@")}
 
-    labs.set_params(lab, networks={"dense": {"recipe": "retrieval", "seeds": 1, "train": SHORT}})
+    short = {"short": {"extends": "modern", "train": {"steps": 10}}}
+    labs.set_params(lab, recipes=short, networks={"dense": {"recipe": "short"}})
     command = "dvc repro train@dense train@fast"
     assert trained(labs.run(lab, command)) == {"train@dense"}
     labs.set_params(lab, recipes={"modern": {"train": {"seed": 3}}})
@@ -134,9 +134,7 @@ def test_a_queued_experiment_runs_its_own_copy_of_the_code(lab):
     labs.append(smoothing, "\ndef discounts(counts, modified):\n    return [0.01] * 3, False\n")
     labs.run(lab, "dvc exp run --queue --name greedy score@kn6 && git checkout src")
     labs.run(lab, "dvc queue start")
-    labs.run(
-        lab, "for _ in {1..100}; do dvc queue status | grep -qE 'Success|Failed' && break; done"
-    )
+    labs.run(lab, labs.WAIT)
     labs.run(lab, "dvc queue stop")
     assert "kn6@greedy is worse than kn6" in labs.run(lab, "lmlab compare kn6 kn6@greedy")
 

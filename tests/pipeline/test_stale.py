@@ -228,3 +228,17 @@ def test_an_older_python_gets_one_line(counted):
     older = "import sys; sys.version_info = 3, 14; import stages"
     output = labs.run(counted, f"python -c '{older}'", fails=True)
     assert output.startswith("error: lmlab needs Python 3.15") and output.count("\n") == 1
+
+
+def test_an_edit_of_the_source_is_named_by_compare_and_by_python(counted):
+    edit = "\ndef discounts(counts, modified):\n    return [0.01] * 3, False\n"
+    labs.append(counted / "src/lmlab/ngram/smoothing.py", edit)
+    output = labs.run(counted, "lmlab repro score@kn6 && lmlab compare kn6@HEAD kn6")
+    assert "different code, in `src/lmlab/ngram/smoothing.py`" in output
+
+    model = counted / "src/lmlab/ngram/model.py"
+    model.write_text(model.read_text().replace("+ self.own[entry]", "+ self.own[entry] / 2"))
+    script = "from lmlab import api; api.load('data/models/kn6')"
+    labs.run(counted, f'lmlab repro count@kn6 && PYTHONPATH=src python -c "{script}"')
+    output = labs.run(counted, f'python -c "{script}" 2>&1 | tail -1')
+    assert "does not give that model" in output and "PYTHONPATH=src" in output

@@ -13,7 +13,6 @@ import pytest
 import tiny
 
 pytestmark = pytest.mark.xdist_group("ideas")
-SMALL = {"study": {"seeds": 2, "search": None, "net": labs.NET, "train": labs.TRAIN}}
 IDEAS = {
     "slow": "from rates import SHARE\ndef schedule(p):\n    print('hello')\n    return SHARE",
     "rates": "SHARE = 0.02",
@@ -39,7 +38,7 @@ def steady(row):
 
 @pytest.fixture(scope="module")
 def night(tmp_path_factory):
-    lab = labs.create(tmp_path_factory.mktemp("labs") / "my lab", ["kn6"], recipes=SMALL)
+    lab = labs.create(tmp_path_factory.mktemp("labs") / "my lab", ["kn6"], recipes=labs.STUDY)
     (lab / "ideas").mkdir()
     for name, code in IDEAS.items():
         (lab / f"ideas/{name}.py").write_text(code)

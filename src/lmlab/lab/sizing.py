@@ -16,7 +16,7 @@ from lmlab.models.pretrained.loading import read_shape
 from lmlab.nets.network import AnyArchitecture, ArchitectureConfig, Network
 from lmlab.nets.size import measure
 from lmlab.tokenizers.tokens import Dataset
-from lmlab.training.entries import network_config
+from lmlab.training.entries import read_entry
 from lmlab.training.settings import Plan
 
 TOKENS_PER_PARAMETER = 20.0  # the rule of thumb from Hoffmann et al. (2022)
@@ -66,7 +66,10 @@ def _configured(model: str, costing: Costing) -> tuple[ArchitectureConfig, int, 
         return net, vocab, saved.config["size"]["tokens"] or 0, length
     if model not in params.names("networks"):
         raise LabError(f"{model} is not a network; its size is in reports/results.json")
-    config = network_config(params, model)
+    entry = read_entry(params, model)
+    if entry.idea and entry.idea.changes_network:
+        raise LabError(f"{model} has an idea's layers, so its size is measured as it trains")
+    config = entry.candidates[0]
     train, net = config.train, config.net
     length = train.length or net.context
     if (TOKENIZERS / config.tokenizer).exists():

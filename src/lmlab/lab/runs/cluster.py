@@ -9,7 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Buffer
 from concurrent.futures import CancelledError
-from functools import partial
+from contextlib import ExitStack
 from hashlib import sha256
 from importlib.util import find_spec
 from io import BytesIO
@@ -40,9 +40,9 @@ def _connect(address: str) -> Any:
         raise LabError("a cluster needs Dask; install lmlab's `cluster` extra, or `distributed`")
     warnings.filterwarnings("ignore", module="distributed")  # of versions, which we check ourselves
     try:
-        client = partial(distributed.Client, address, timeout=TIMEOUT, set_as_default=False)
+        connect = distributed.Client  # importing it sets its loggers' levels
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
-        return client()
+        return connect(address, timeout=TIMEOUT, set_as_default=False)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         reason = " ".join(str(error.__cause__ or error).split())[:200]
         raise LabError(f"no Dask scheduler answers at {address}: {reason}") from None
@@ -70,12 +70,14 @@ class ClusterWorkers:
         self.address, self.client = address, _connect(address)
         self._sent: dict[str, Any] = {}
         self._lock, self._slots = Lock(), (0.0, 0)
-        try:
-            self.client.register_plugin(remote.Kind())
+        with ExitStack() as on_error:
+            on_error.callback(self.close)
+            try:
+                self.client.register_plugin(remote.Kind())
+            except ImportError as error:
+                raise LabError(f"the scheduler and its workers need lmlab: {error}") from None
             self.machine = self._choose_kind()
-        except ImportError as error:
-            self.close()
-            raise LabError(f"the scheduler and each worker need lmlab installed: {error}") from None
+            on_error.pop_all()
         self._resource, self._source = remote.resource_of(self.machine), _archive()
 
     def _kinds(self) -> Counter[str]:

@@ -71,6 +71,8 @@ def try_ideas(
     changes = {key: options.pop(key) for key in list(options) if key not in Options.model_fields}
     how = parse(Options, options | {"scale": list(options.get("scale", []))}, "")
     paths, params = _files(ideas), Params()
+    if not Path("stages/entries.py").exists():
+        raise LabError("this is no lab, or one from before `lmlab try`; see `lmlab upgrade`")
     setup = Setup.of(params, how.recipe, how.against, changes)
     if how.scale and not setup.baseline:
         raise LabError(f"--scale needs a baseline that is trained here, and {setup.name} is not")
