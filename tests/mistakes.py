@@ -50,7 +50,8 @@ INVALID = {
     ),
     "leak of where words end": (
         HEAD
-        + "def edit(net):\n    ends = lambda t: (t.roll(-1, 1) == 1)[..., None] * torch.arange(16)\n"
+        + "def edit(net):\n"
+        + "    ends = lambda t: (t.roll(-1, 1) == 1)[..., None] * torch.arange(16)\n"
         + "    net.tokens.register_forward_hook(lambda m, i, x: x + ends(i[0]))",
         FUTURE,
     ),

@@ -15,7 +15,7 @@ from lmlab import api, cli
 from lmlab.core.errors import plain_errors
 
 LMLAB = [sys.executable, "-m", "lmlab.cli"]
-COMMANDS = ["init", "upgrade", "repro", "check", "status"]
+COMMANDS = ["try", "worker", "init", "upgrade", "repro", "check", "status"]
 COMMANDS += ["train", "sample", "score", "compare", "size", "export"]
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 

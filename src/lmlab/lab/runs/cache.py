@@ -57,11 +57,16 @@ def score_key(run_key: str, text: str) -> str:
     return sha256(repr((_code(SCORING_CODE), run_key, text)).encode()).hexdigest()
 
 
+@cache
+def _modules_before_any_run() -> set[str]:
+    return set(sys.modules)
+
+
 @contextmanager
 def noting_reads(run: Run) -> Iterator[Reads]:
     """The lab's files that are opened, and any code that is imported from outside the libraries."""
     reads: Reads = {}
-    inputs, before = Inputs(), set(sys.modules)
+    inputs, before = Inputs(), _modules_before_any_run()
     inputs.listen()
     try:
         yield reads
@@ -101,7 +106,8 @@ class RunCache:
                 reads, value = pickle.loads(stored[32:])
                 if all(digest(path) == md5 for path, md5 in reads.items()):
                     os.utime(self.folder / key)
-                    (into if into is not None else {}).update(reads)
+                    if into is not None:
+                        into |= reads
                     for path in reads:
                         INPUTS.add(path)
                     return value
