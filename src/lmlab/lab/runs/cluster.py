@@ -1,6 +1,7 @@
 """A Dask cluster, as workers. They share no folder with the lab, so they are sent its files."""
 
 import asyncio
+import gc
 import json
 import logging
 import sys
@@ -45,7 +46,8 @@ def _connect(address: str) -> Any:
         return connect(address, timeout=TIMEOUT, set_as_default=False)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         reason = " ".join(str(error.__cause__ or error).split())[:200]
-        raise LabError(f"no Dask scheduler answers at {address}: {reason}") from None
+    gc.collect()  # a half-made client cannot close once Python is on its way out
+    raise LabError(f"no Dask scheduler answers at {address}: {reason}")
 
 
 def _archive() -> bytes:
