@@ -45,7 +45,7 @@ def _connect(address: str) -> Any:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         return connect(address, timeout=TIMEOUT, set_as_default=False)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
-        reason = " ".join(str(error.__cause__ or error).split())[:200]
+        reason = " ".join(str(error).split())[:200]
     gc.collect()  # a half-made client cannot close once Python is on its way out
     raise LabError(f"no Dask scheduler answers at {address}: {reason}")
 
