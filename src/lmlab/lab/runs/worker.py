@@ -1,6 +1,7 @@
 """The far end of a `Server`. Each job gets a fork of it, so none can harm or sway the next."""
 
 import faulthandler
+import gc
 import os
 import pickle
 import sys
@@ -18,11 +19,13 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from lmlab.core.errors import Failure, LabError
+from lmlab.core.params import parse
 from lmlab.core.threads import set_threads
 from lmlab.experiments.jobs import Scored, Text, score
 from lmlab.lab.runs.cache import Reads, noting_reads
 from lmlab.lab.runs.server import JOB, OUTCOME, STACK
 from lmlab.lab.stage.orphans import die_with_parent
+from lmlab.nets.network import AnyArchitecture
 from lmlab.training.callbacks.observers import Checkpoint
 from lmlab.training.run import Result, Run
 from lmlab.training.search import attempt
@@ -115,6 +118,14 @@ def _work(folder: Path, job: Job) -> None:
     (folder / OUTCOME).write_bytes(pickle.dumps(outcome))
 
 
+def _warm_up() -> None:
+    """What each fork would otherwise do again on first use."""
+    for module in ("lmlab.models.network", "pyarrow.compute"):
+        import_module(module)
+    parse(AnyArchitecture, {"family": "module", "context": 1}, "")
+    gc.freeze()  # or a fork's first collection copies every page
+
+
 def serve(blobs: str, number: int) -> None:
     """Read a job's folder from each line, and answer with the status that its process ends with."""
     die_with_parent()
@@ -122,6 +133,7 @@ def serve(blobs: str, number: int) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what an idea prints must not get into anyone's JSON
+    _warm_up()
     for line in requests:
         folder = Path(os.fsdecode(line.removesuffix(b"\n")))
         with (folder / JOB).open("rb") as file:
