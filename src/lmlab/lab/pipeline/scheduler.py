@@ -160,6 +160,8 @@ class Scheduler:
         ]
         if not self.cluster and sum(_runs(self.params, name) for name in names) < MIN_RUNS:
             return
+        while self.running:  # or their results would wait for hours to be written down
+            self._collect()
         names = [name for name in names if self.pipeline.begin(name)]
         self.restored = {name for name in names if self._restore(name)}
         if networks := [name.partition("@")[2] for name in names if name not in self.restored]:
