@@ -89,9 +89,9 @@ networks:
     net: {counts: null, bigrams: 32768, copying: {lengths: [1, 2, 3, 6]}}
     train: {batch: 1, length: 1024}
 
-  dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {edge_dropout: 0.28, input_dropout: 0.1}}
-  no-input-dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {edge_dropout: 0.28}}
-  no-dropout: {recipe: many-epochs, tokenizer: bpe1024}
+  dropout: {recipe: many-epochs, tokenizer: bpe1024}
+  no-input-dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {input_dropout: 0}}
+  no-dropout: {recipe: many-epochs, tokenizer: bpe1024, net: {edge_dropout: 0, input_dropout: 0}}
 
   dense: {recipe: study, tokenizer: bpe1024, train: {seed: 0}}
   moe: {recipe: study, tokenizer: bpe1024, net: {moe: {experts: 8, top_k: 2}}, train: {seed: 0}}
@@ -218,16 +218,18 @@ recipes:
       attention: {heads: 4, kv_heads: 2, qk_norm: false}
       mlp: {activation: swiglu, ratio: 3}
     train: {steps: 1200, passes: 3, taper: 0.2, batch: 8, optimizer: {head_rate: 0.006}}
-  # `modern`, made ready for a verdict. It takes few epochs, or a verdict would be on overfitting.
+  # `modern`, made ready for a verdict. Pairs of seeds stay closer in a short run, and with few
+  # epochs a verdict is not on overfitting.
   study:
     extends: modern
-    seeds: 5
+    seeds: 4
     search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05]}}}
-    train: {taper: 0.15, evaluated_tokens: 16384}
+    train: {steps: 200, taper: 0.15, evaluated_tokens: 16384}
+  # Not searched, since a search would choose a rate too low to overfit.
   overfitting:
-    extends: study
+    extends: modern
     seeds: 3
-    train: {max_tokens: 20000, steps: 300, passes: null}
+    train: {max_tokens: 20000, steps: 300, passes: null, evaluated_tokens: 16384}
   # `modern`, on windows that teach its attention to copy.
   retrieval:
     extends: modern
@@ -244,7 +246,7 @@ recipes:
     search: {train: {optimizer: {matrix_rate: [0.025, 0.05, 0.1]}}}
     net: {context: 64, init: zero, embedding_std: 1.0}
     train:
-      steps: 400
+      steps: 200
       passes: 1.7
       taper: 0.15
       batch: 16
@@ -352,6 +354,8 @@ recipes:
       init: zero
       embedding_std: 0.3
       conv: 3
+      edge_dropout: 0.28
+      input_dropout: 0.1
       copying: {lengths: [1, 2, 3, 4], matches: 4, key_size: 16}
       attention: {heads: 2, window: 64, qk_norm: true}
       mlp: {activation: relu2, ratio: 3}
@@ -533,15 +537,15 @@ comparisons:
   budgets:
     title: What experts and learned positions are worth
     about: >-
-      A verdict holds for one budget. Here each side is searched and trained again with half the
+      A verdict holds for one budget. Here each side is searched and trained again with twice the
       steps.
     sides: [dense, moe, learned]
-    scale: [0.5, 1]
+    scale: [1, 2]
     analyses: []
   recurrence:
     title: What the LSTM is worth
     sides: [dense-char, lstm]
-    scale: [0.25, 1, 4]
+    scale: [1, 4]
     analyses: []
   output:
     title: The output layer

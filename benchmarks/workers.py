@@ -25,7 +25,7 @@ from lmlab.lab.trying.sides import Setup
 from lmlab.training.search import SEED, seeded
 from lmlab.training.train import train
 
-WORKERS, IDEAS, SECONDS = 64, 50, 12.0  # a run of `study` takes about so long
+WORKERS, IDEAS, SECONDS = 64, 50, 7.0  # a run of `study` takes about so long
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 

@@ -77,6 +77,11 @@ def _locate(name: str, folders: list[Path]) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
+def require_python_file(path: Path) -> None:
+    if not path.is_file() or path.suffix.lower() != ".py":
+        raise Failure(f"{path} is not a Python file" if path.exists() else f"{path} is missing")
+
+
 @dataclass(frozen=True)
 class Idea:
     sources: dict[str, Source]  # by the module's name
@@ -84,8 +89,7 @@ class Idea:
     @classmethod
     def read(cls, path: Path) -> Self:
         """Its neighbours lie beside it, or in the working folder. None of it is run."""
-        if not path.is_file() or path.suffix != ".py":
-            raise Failure(f"{path} is not a Python file" if path.exists() else f"{path} is missing")
+        require_python_file(path)
         sources, todo = {}, {MAIN: path}
         while todo:
             name, file = todo.popitem()

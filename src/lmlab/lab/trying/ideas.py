@@ -12,7 +12,7 @@ from tqdm import tqdm
 from lmlab.comparisons.settings import Margin, MaxSeeds, Scales
 from lmlab.comparisons.verdicts import Row, failed_row
 from lmlab.core.errors import Failure, LabError
-from lmlab.core.ideas import Idea
+from lmlab.core.ideas import Idea, require_python_file
 from lmlab.core.params import Config, Json, Params, parse
 from lmlab.experiments.experiment import Experiment, Trainable
 from lmlab.experiments.jobs import verdict_text
@@ -47,10 +47,7 @@ def _files(ideas: File | Sequence[File]) -> list[Path]:
         raise LabError(f"{len(paths):,} ideas are past the limit of {MAX_IDEAS:,}")
     ideas_read: dict[Path, Idea] = {}
     for path in paths:
-        if not path.is_file() or path.suffix != ".py":
-            raise LabError(
-                f"{path} is not a Python file" if path.exists() else f"{path} is missing"
-            )
+        require_python_file(path)
         with suppress(LabError):
             ideas_read[path] = Idea.read(path)
     neighbours = {*(s.path.resolve() for s in i.sources.values()) for i in ideas_read.values()}

@@ -32,11 +32,11 @@ recipes:
       optimizer: {matrix_rate: 0.007, head_rate: 0.012, betas: [0.5, 0.99], weight_decay: 0.05}
       schedule: {kind: wsd, warmup: 0.05, decay: 0.7}
   study:  # what `lmlab try` changes, and holds the change against
-    seeds: 5
+    seeds: 4
     search: {train: {optimizer: {matrix_rate: [0.0125, 0.025, 0.05]}}}
     net: {family: transformer, layers: 2, width: 64, context: 64, positions: rope, norm: rms,
       bias: false, init: zero, embedding_std: 0.3, attention: {heads: 2, qk_norm: true},
       mlp: {activation: relu2, ratio: 4}}
-    train: {steps: 400, passes: 1.7, taper: 0.15, batch: 16, evaluations: 4, evaluated_tokens: 16384,
+    train: {steps: 200, passes: 1.7, taper: 0.15, batch: 16, evaluations: 4, evaluated_tokens: 16384,
       rollbacks: 2, schedule: {kind: wsd, warmup: 0.02, decay: 0.8},
       optimizer: {kind: muon, rate: 0.03, matrix_rate: 0.02, head_rate: 0.01, betas: [0.8, 0.95]}}
