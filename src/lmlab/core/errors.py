@@ -1,5 +1,7 @@
 """Errors that are the user's to fix, and so are shown as one line."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -40,6 +42,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """End the process without a traceback on anything that is not a bug."""
+    atexit.register(gc.freeze)  # or, with torch loaded, a last collection takes half a second
     try:
         yield
         sys.stdout.flush()

@@ -16,7 +16,7 @@ from lmlab.models.pretrained.hub import PretrainedConfig
 from lmlab.nets.limits import MAX_CONTEXT
 from lmlab.ngram.smoothing import NgramConfig
 from lmlab.tokenizers.registry import AnyTokenizer
-from lmlab.training.entries import network_config, read_entry, tuned_entry
+lazy from lmlab.training.entries import network_config, read_entry, tuned_entry
 
 SETTINGS: Json = {"corpus": CorpusConfig, "split": SplitConfig, "runtime": Runtime}
 BLOCKS = ["tokenizers", *MODEL_BLOCKS, "recipes", "comparisons"]
@@ -134,16 +134,16 @@ def _studies(params: Params, subjects: dict[str, list[str]]) -> None:
     kinds = sorted(
         file.parent.name for file in Path(__file__).parents[1].glob("studies/*/measure.py")
     )
-    known = {kind: import_module(f"lmlab.studies.{kind}.measure") for kind in kinds}
     for kind in params.names("studies"):
-        _among(kind, known, "studies")
+        _among(kind, kinds, "studies")
+        study = import_module(f"lmlab.studies.{kind}.measure")
         names = params.names(f"studies.{kind}")
         _plain_names(names, f"studies.{kind}")
         for name in names:
-            settings = params.get(f"studies.{kind}.{name}", known[kind].Settings)
-            if subject := known[kind].SUBJECTS:
+            settings = params.get(f"studies.{kind}.{name}", study.Settings)
+            if subject := study.SUBJECTS:
                 _among(name, subjects[subject], f"studies.{kind}")
-            if hasattr(known[kind], "PER_CHARACTER") and _is_of_words(params, subject, name):
+            if hasattr(study, "PER_CHARACTER") and _is_of_words(params, subject, name):
                 raise LabError(
                     f"studies.{kind}.{name} measures bits per character, "
                     "which a word tokenizer does not give; use characters or BPE"
