@@ -78,15 +78,18 @@ def try_ideas(
     text = whole.half(second=how.confirm)
     baseline, first_seed = setup.baseline_on(text), CONFIRMING_SEED if how.confirm else 0
 
-    def attempt(path: Path, side: Trainable | Failure, runner: Runner) -> Json:
-        experiment = Experiment(runner, text, how.margin, how.max_seeds, how.scale, first_seed)
-        names = [setup.name, path.stem + (" (the idea)" if path.stem == setup.name else "")]
-        row = (
-            failed_row(side) if isinstance(side, Failure) else experiment.run(names, baseline, side)
-        )
-        idea = None if isinstance(side, Failure) else side.entry.idea
+    sides = {path: _side(setup, path) for path in paths}  # now, as files may be edited overnight
+
+    def attempt(path: Path) -> Json:
+        side, own = sides[path], runner.counting_apart()
+        if isinstance(side, Failure):
+            row, idea = failed_row(side), None
+        else:
+            experiment = Experiment(own, text, how.margin, how.max_seeds, how.scale, first_seed)
+            name = f"{path.stem} (the idea)" if path.stem == setup.name else path.stem
+            row, idea = experiment.run([setup.name, name], baseline, side), side.entry.idea
         return _named(path.stem, row, how) | {
-            "runs": len(runner.trained),
+            "runs": len(own.trained),
             "against": setup.name,
             "margin": how.margin,
             "half": "second" if how.confirm else "first",
@@ -95,14 +98,8 @@ def try_ideas(
             "text_sha256": whole.digest,
         }
 
-    sides = {
-        path: _side(setup, path) for path in paths
-    }  # now, as the files may be edited overnight
     with Runner(how.jobs, how.cluster, how.timeout) as runner:
-        results = runner.map(
-            lambda path: attempt(path, sides[path], runner.counting_apart()), paths
-        )
-        return [_finish(result, show) for result in results]
+        return [_finish(result, show) for result in runner.map(attempt, paths)]
 
 
 def _side(setup: Setup, path: Path) -> Trainable | Failure:
