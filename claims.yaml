@@ -199,21 +199,21 @@ claims:
     max: 1.71
     source: This project's target; paq8px has 1.724
     corpus: shakespeare
-  - name: dense, mean of three seeds
+  - name: dense, mean of four seeds
     metric: models.dense.bpc
-    value: 2.63
-    tolerance: 0.06
+    value: 2.49
+    tolerance: 0.02
     source: Finding
     corpus: shakespeare
-  - name: moe, mean of three seeds
+  - name: moe, mean of four seeds
     metric: models.moe.bpc
-    value: 2.55
-    tolerance: 0.04
+    value: 2.48
+    tolerance: 0.02
     source: Finding
     corpus: shakespeare
   - name: lstm, mean of three seeds
     metric: models.lstm.bpc
-    value: 2.5
+    value: 2.65
     tolerance: 0.04
     source: Finding
     corpus: shakespeare
@@ -225,12 +225,12 @@ claims:
     corpus: shakespeare
 
   # Experts
-  - name: moe is better than dense, beyond the noise of text and seeds
-    metric: comparisons.experts.against.moe.verdict
+  - name: With twice the steps, moe is better than dense, beyond the noise of text and seeds
+    metric: comparisons.budgets.against.moe.verdict
     value: better
     source: Finding
     corpus: shakespeare
-  - name: moe beats dense, in the mean of three seeds
+  - name: moe beats dense, in the mean of four seeds
     ascending: [seeds.moe.bpc.mean, seeds.dense.bpc.mean]
     source: Finding
     corpus: shakespeare
@@ -301,10 +301,10 @@ claims:
       studies.extension.dense.at_once.unchanged.8.bpc]
     source: Finding
     corpus: shakespeare
-  - name: At 4×, YaRN suited to our length beats unchanged RoPE, which beats interpolation
-    ascending: [studies.extension.dense.at_once.yarn-short.4.bpc,
-      studies.extension.dense.at_once.unchanged.4.bpc,
-      studies.extension.dense.at_once.interpolation.4.bpc]
+  - name: On characters at 4×, YaRN suited to our length beats unchanged RoPE, which beats interpolation
+    ascending: [studies.extension.dense-char.at_once.yarn-short.4.bpc,
+      studies.extension.dense-char.at_once.unchanged.4.bpc,
+      studies.extension.dense-char.at_once.interpolation.4.bpc]
     source: Finding
     corpus: shakespeare
   - name: Fine-tuning helps YaRN
@@ -349,10 +349,42 @@ claims:
     corpus: shakespeare
 
   # Other architectures
-  - name: Latent attention is level with dense
-    metric: comparisons.attention.against.mla.verdict
-    value: within noise
+  - name: Latent attention costs less than 0.025 bits a character
+    metric: comparisons.attention.against.mla.high
+    max: 0.025
     source: Finding
+    corpus: shakespeare
+  - name: ALiBi is better than RoPE at this budget
+    metric: comparisons.positions.against.alibi.verdict
+    value: better
+    source: Finding
+    corpus: shakespeare
+  - name: A recurrent layer is better than a second attention layer at this budget
+    metric: comparisons.attention.against.hybrid.verdict
+    value: better
+    source: Finding
+    corpus: shakespeare
+  - name: The transformer needs about twice the LSTM's FLOPs to match it
+    metric: comparisons.recurrence.against.lstm.multiplier
+    value: 1.9
+    tolerance: 0.5
+    source: Finding
+    corpus: shakespeare
+  - name: RoPE matches learned positions with about 0.7 of their FLOPs
+    metric: comparisons.budgets.against.learned.multiplier
+    value: 0.69
+    tolerance: 0.08
+    source: Finding
+    corpus: shakespeare
+  - name: The comparison of learned positions could detect 0.025
+    metric: comparisons.positions.against.learned.detectable
+    max: 0.025
+    source: This project's target
+    corpus: shakespeare
+  - name: The comparison of experts could detect 0.025
+    metric: comparisons.experts.against.moe.detectable
+    max: 0.025
+    source: This project's target
     corpus: shakespeare
   - name: One softmax keeps to the rank bound
     metric: studies.rank.narrow.rank

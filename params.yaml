@@ -408,6 +408,13 @@ studies:
         batch: 4
         optimizer: {rate: 5.0e-4, betas: [0.9, 0.95]}
         schedule: {kind: wsd, warmup: 0.1, decay: 0.5}
+    dense-char:
+      factors: [1, 2, 4]
+      max_tokens: 16384
+      methods:
+        unchanged: {method: none}
+        interpolation: {method: linear}
+        yarn-short: {method: yarn, beta: 4}
     retriever:
       factors: [1, 2, 4, 8]
       methods:
