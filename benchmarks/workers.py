@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import dask
 import numpy as np
 from distributed import LocalCluster
 
@@ -27,6 +28,13 @@ from lmlab.training.train import train
 
 WORKERS, IDEAS, SECONDS = 64, 50, 7.0  # a run of `study` takes about so long
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+# All the simulated workers share one process, which their profilers would keep busy.
+UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
 
 
 def _median_seconds(work, runs):
@@ -72,16 +80,23 @@ def _cluster(run):
     for file in files:
         file.write_text(f"def edit(net): '{file}'")
     cluster = LocalCluster(
-        n_workers=WORKERS, threads_per_worker=1, processes=False, protocol="tcp", **LOOPBACK
+        n_workers=WORKERS,
+        threads_per_worker=1,
+        processes=False,
+        memory_limit=0,
+        protocol="tcp",
+        **LOOPBACK,
     )
     kind = patch("lmlab.lab.runs.remote._this_kind", lambda: json.dumps(this_machine()))
     with cluster, kind, patch.object(Server, "execute", sleep):
         api.try_ideas(files, cluster=cluster.scheduler_address)
-    starts, ends = np.array(spans).T
-    busy = (ends - starts).sum() / WORKERS / (ends.max() - starts.min())
-    print(f"\n{IDEAS} ideas on {WORKERS} workers, with runs that sleep for {SECONDS:g} s")
-    print(f"  {len(spans)} runs in {ends.max() - starts.min():.0f} s; busy {busy:.0%} of the time")
-    print(f"  as many as {WORKERS} could have taken {len(spans) * SECONDS / WORKERS:.0f} s")
+        starts, ends = np.array(spans).T
+        busy = (ends - starts).sum() / WORKERS / (ends.max() - starts.min())
+        print(f"\n{IDEAS} ideas on {WORKERS} workers, with runs that sleep for {SECONDS:g} s")
+        print(
+            f"  {len(spans)} runs in {ends.max() - starts.min():.0f} s; busy {busy:.0%} of the time"
+        )
+        print(f"  as many as {WORKERS} could have taken {len(spans) * SECONDS / WORKERS:.0f} s")
 
 
 def workers():
@@ -92,4 +107,5 @@ def workers():
         run = setup.baseline_on(None).run
         print("\nA run on a warm worker")
         _overhead(run)
-        _cluster(run)
+        with dask.config.set(UNWATCHED):
+            _cluster(run)

@@ -30,7 +30,7 @@ from lmlab.lab.stage.source import PACKAGE
 lazy from lmlab.lab.runs import remote
 lazy from lmlab.lab.runs.machine import LIBRARIES, Machine, this_machine
 
-TIMEOUT = 4  # seconds, for the scheduler to answer
+TIMEOUT = 6  # seconds, for the scheduler to answer
 MAX_IN_FLIGHT = 512  # runs; each holds a thread and an open file here
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -45,7 +45,7 @@ def _connect(address: str) -> Any:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         return connect(address, timeout=TIMEOUT, set_as_default=False)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
-        reason = " ".join(str(error).split())[:200]
+        reason = " ".join(str(error).split())[:200] or f"nothing came in {TIMEOUT} s"
     gc.collect()  # a half-made client cannot close once Python is on its way out
     raise LabError(f"no Dask scheduler answers at {address}: {reason}")
 
