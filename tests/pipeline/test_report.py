@@ -51,6 +51,9 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
         networks={"char-small": short},
         studies={"collapse": {"clusters": {"steps": 10}}},
     )
+    if length > 5_000:  # the short text has the searches and the budgets
+        no_scale = {"budgets": {"scale": []}}
+        labs.set_params(tmp_path / "lab", recipes={"early": unsearched}, comparisons=no_scale)
     report = run_every_stage(monkeypatch, tmp_path / "lab")
 
     results, page = (
