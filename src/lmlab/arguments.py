@@ -149,4 +149,5 @@ def parser(handlers: Mapping[str, Callable[..., None]]) -> Parser:
 
     add = command("export", "model")
     add("path", metavar="OUT", help="the file or folder to make")
+    add("--with-text", action="store_true", help="export a model that holds its training text")
     return root

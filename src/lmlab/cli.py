@@ -174,11 +174,11 @@ def size(as_json: bool = False, **options: Any) -> None:
         raise LabError("--tokens-per-parameter needs --budget, which takes no model or shape")
 
 
-def export(model: str, path: str, extend: Any = None) -> None:
+def export(model: str, path: str, extend: Any = None, with_text: bool = False) -> None:
     """Write a network as a Hugging Face folder or as OUT.gguf, or Kneser-Ney as an ARPA file.
 
     example: lmlab export kn6 kn6.arpa"""
-    api.load(model, extend).export(path)
+    api.load(model, extend).export(path, with_text)
 
 
 COMMANDS: list[Callable[..., None]] = [

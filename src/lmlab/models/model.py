@@ -11,11 +11,12 @@ lazy from pandas import DataFrame
 from lmlab.core.errors import LabError
 from lmlab.core.files import refuse_foreign
 from lmlab.core.params import Runtime, lookup, parse
-from lmlab.core.saved import SavedModel, needs_users_code
+from lmlab.core.saved import SavedModel
 from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import rereadable
 from lmlab.corpus.settings import ReadOptions
-from lmlab.export.arpa import words_of, write_arpa
+from lmlab.export.arpa import words_of
+from lmlab.export.formats import export
 from lmlab.models import frames
 from lmlab.models.loading import build
 from lmlab.ngram.model import NgramModel
@@ -26,8 +27,6 @@ from lmlab.scoring.tables import Columns, Score, is_token_table, join, token_row
 from lmlab.scoring.texts import ScoredText
 from lmlab.scoring.windows import sliding
 from lmlab.tokenizers.tokens import decode, encode
-lazy from lmlab.export.gguf_file import write_gguf
-lazy from lmlab.export.huggingface import write_huggingface
 lazy from lmlab.models.inside import Inside
 lazy from lmlab.models.network import NetworkModel
 
@@ -160,28 +159,11 @@ class Model:
         words = words_of(self.raw.tokenizer)
         return " ".join(words[token] for token in self._primed(text))
 
-    def export(self, path: File) -> None:
+    def export(self, path: File, with_text: bool = False) -> None:
         """As a GGUF file if `path` ends so; else as a Hugging Face folder, or counts as ARPA."""
-        path = Path(path)
-        if needs_users_code(self.config):
-            raise LabError(f"{self.name} needs its user's code, which an export cannot hold")
-        if path.suffix.lower() == ".gguf":
-            _refuse_to_replace(path)
-            write_gguf(self.saved, self.raw, path)
-        elif isinstance(self.raw, NgramModel):
-            _refuse_to_replace(path)
-            if "kneser-ney" not in (smoothing := self.config["params"]["smoothing"]):
-                raise LabError(f"smoothing: {smoothing} cannot be exported; only Kneser-Ney can")
-            write_arpa(self.raw, path)
-        else:
-            write_huggingface(self.saved, self.raw, path.resolve())
+        export(self.saved, self.raw, self.name, Path(path), with_text)
 
     def round_to_bf16(self) -> None:
         if not isinstance(self.raw, NetworkModel):
             raise LabError(f"{self.name} is not a network, so it has no matrices to round to bf16")
         self.raw.round_to_bf16()
-
-
-def _refuse_to_replace(path: Path) -> None:
-    if path.exists(follow_symlinks=False):
-        raise LabError(f"{path} already exists")
