@@ -6,9 +6,19 @@ from typing import Any, NoReturn
 
 MODEL = "a name from params.yaml, a model folder, or hf:OWNER/NAME"
 CLUSTER = "send the runs to the Dask scheduler at this address"
+END = "score the end of each row too, so that a text that is cut short pays for it"
+INTRODUCTION = """example: lmlab train book.txt --out mine
+         lmlab sample mine --prompt "The "
+
+A reproducible lab for small language models. `lmlab COMMAND --help` tells more."""
 
 
 class Parser(ArgumentParser):
+    def format_help(self) -> str:
+        """The description, which starts with an example, comes before the usage."""
+        usage, description = self.format_usage(), f"{self.description}\n"
+        return super().format_help().replace(f"{usage}\n{description}", f"{description}\n{usage}")
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
 
@@ -24,7 +34,7 @@ def numbers(text: str) -> list[float]:
 
 def parser(handlers: Mapping[str, Callable[..., None]]) -> Parser:
     """Each handler's docstring is its help."""
-    root = Parser(prog="lmlab", description="A reproducible lab for small language models.")
+    root = Parser("lmlab", description=INTRODUCTION, formatter_class=RawDescriptionHelpFormatter)
     commands = root.add_subparsers(metavar="COMMAND", required=True)
 
     def command(name: str, *shared: str) -> Callable[..., Any]:
@@ -33,8 +43,7 @@ def parser(handlers: Mapping[str, Callable[..., None]]) -> Parser:
         own = commands.add_parser(
             name,
             help=summary,
-            description=summary,
-            epilog=example.strip(),
+            description=f"{example}\n\n{summary}",
             argument_default=SUPPRESS,  # the defaults are the API's
             formatter_class=RawDescriptionHelpFormatter,
         )
@@ -56,13 +65,15 @@ def parser(handlers: Mapping[str, Callable[..., None]]) -> Parser:
             own.add_argument("--idea", metavar="FILE", help=idea)
         if "encoding" in shared:
             own.add_argument("--encoding", help="of the text (default utf-8)")
-            own.add_argument("--field", metavar="NAME", help="a table's column of text")
+        if "documents" in shared:
+            field = "a table's column of text, as in text or doc.text; may be repeated"
+            own.add_argument("--field", action="append", metavar="NAME", help=field)
             own.add_argument("--separator", metavar="TEXT", help="what parts a file into documents")
         if "json" in shared:
             own.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
         return own.add_argument
 
-    add = command("init", "encoding")
+    add = command("init", "encoding", "documents")
     add("folder", metavar="DIR", help="a new or empty folder")
     add("--text", nargs="+", metavar="PATH", help="files or folders (default: Tiny Shakespeare)")
     add("--profile", choices=["default", "minimal", "demo", "gpu", "ptb", "pretrained"])
@@ -70,17 +81,19 @@ def parser(handlers: Mapping[str, Callable[..., None]]) -> Parser:
     add("--test", metavar="PATH", help="a test text, to use as it is")
     add("--include", metavar="GLOB", action="append", help="the files to read; may be repeated")
 
-    add = command("train", "encoding")
+    add = command("train", "encoding", "documents")
     add("text", nargs="+", metavar="TEXT", help="files or folders")
     add("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
-    add("--recipe", metavar="NAME", help="such as fast (the default), best, llama or kn6")
+    recipe = "fast (the default), best, llama, kn6, or sentences, to filter with or for KenLM"
+    add("--recipe", metavar="NAME", help=recipe)
     add("--from", dest="init_from", metavar="MODEL", help=f"start from {MODEL}")
     add("--minutes", type=float, metavar="N", help="take as many steps as fit in this time")
     change = "change a param, as in net.width=128; may be repeated"
     add("-S", "--set", dest="changes", action="append", metavar="KEY=VALUE", help=change)
     add("--params", metavar="FILE", help="take the recipes from this params.yaml")
     add("--valid", metavar="PATH", help="a validation text, to use as it is")
-    add("--include", metavar="GLOB", help="the files of a folder to read")
+    add("--test", metavar="PATH", help="a test text, to use as it is")
+    add("--include", metavar="GLOB", action="append", help="the files to read; may be repeated")
 
     command("upgrade")
 
@@ -128,12 +141,20 @@ def parser(handlers: Mapping[str, Callable[..., None]]) -> Parser:
     add("--seed", type=int, help="default 0")
     add("--no-cache", dest="cache", action="store_false", help="recompute the window each step")
 
-    add = command("score", "model", "precision", "encoding", "json")
+    add = command("score", "model", "precision", "encoding", "documents", "json")
     add("file", metavar="FILE")
+    add("--rows", metavar="OUT", help="write each row's score: .csv, .jsonl or .parquet")
+    add("--words", metavar="OUT", help="write each word's surprisal: .csv, .jsonl or .parquet")
+    add("--end", action="store_true", help=END)
+    add("--stream", action="store_true", help="read the rows as one text, each after the last")
     add("--tokens", metavar="OUT.parquet", help="write a row for each token")
     add("--html", metavar="OUT.html", help="write a page that shades tokens by surprise")
 
-    add = command("compare", "encoding", "json")
+    add = command("pairs", "model", "precision", "encoding", "json")
+    add("file", metavar="FILE", help="a table with sentence_good and sentence_bad")
+    add("--end", action="store_true", help=END)
+
+    add = command("compare", "encoding", "documents", "json")
     for side in "ab":
         add(side, metavar=side.upper(), help="NAME, or NAME@REVISION of git or a DVC experiment")
     add("--text", metavar="FILE", help="score both on this file; they may then be folders")

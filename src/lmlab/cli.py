@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,8 +30,6 @@ def init(folder: str, **options: Any) -> None:
     """Make a new lab, with its own pipeline, params and source.
 
     example: lmlab init alice --text alice.txt"""
-    if len(options.get("include", [])) == 1:
-        [options["include"]] = options["include"]
     api.init(folder, **options)
     print(f"Made a lab in {folder}. In it, run `lmlab repro fast` for a first result,")
     print("or `lmlab try examples/conv.py` for a first verdict.")
@@ -40,7 +39,7 @@ def train(text: list[str], out: str, changes: Sequence[str] = (), **options: Any
     """Train a model on your text, or fine-tune one, with no lab.
 
     example: lmlab train alice.txt --out alice --set train.steps=100"""
-    reading = options.keys() & {"encoding", "field", "separator", "include", "valid"}
+    reading = options.keys() & {"encoding", "field", "separator", "include", "valid", "test"}
     settings = parse_changes([*changes], corpus={key: options.pop(key) for key in reading})
     model = api.train(text, out, **options, **settings)
     print(f"{model.describe()}\nThe model is in {out}.")
@@ -129,10 +128,18 @@ def sample(prompt: str = "", **options: Any) -> None:
 
 
 def score(as_json: bool = False, **options: Any) -> None:
-    """Measure a model's loss on a text file.
+    """Measure a model's loss on a text, or on each row of a table alone.
 
     example: lmlab score fast README.md --html surprise.html"""
     _show(_load(options).score(**options).to_json(), as_json)
+
+
+def pairs(as_json: bool = False, **options: Any) -> None:
+    """Count how often a model prefers the acceptable sentence of a minimal pair.
+
+    example: lmlab pairs hf:openai-community/gpt2 blimp.jsonl"""
+    result = _load(options).pairs(**options)
+    print(json.dumps(result.to_json()) if as_json else result.describe())
 
 
 def compare(a: str, b: str, as_json: bool = False, **options: Any) -> None:
@@ -183,13 +190,24 @@ def export(model: str, path: str, extend: Any = None, with_text: bool = False) -
 
 COMMANDS: list[Callable[..., None]] = [
     *(init, train, upgrade, repro, try_, worker, check, status),
-    *(sample, score, compare, size, export),
+    *(sample, score, pairs, compare, size, export),
 ]
 
 
 def parsed(arguments: list[str]) -> dict[str, Any]:
     handlers = {command.__name__.removesuffix("_"): command for command in COMMANDS}
-    return vars(parser(handlers).parse_args(arguments))
+    options = vars(parser(handlers).parse_args(arguments))
+    for repeatable in ("include", "field"):
+        if len(options.get(repeatable, [])) == 1:
+            [options[repeatable]] = options[repeatable]
+    return options
+
+
+def _interrupt_on_request() -> None:
+    """As Ctrl-C does, which removes temporary files. Under nohup, a hang-up stays ignored."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
 
 
 def _belongs_to_lab(command: str) -> bool:
@@ -210,6 +228,7 @@ def main() -> None:
         sys.path.insert(0, str(Path("src").resolve()))
         return import_module("lmlab.cli").main()
     options = parsed(sys.argv[1:])
+    _interrupt_on_request()
     with plain_errors():
         options.pop("run")(**options)
 

@@ -1,6 +1,6 @@
 """Arrays of characters or of tokens: runs, searches, and the passages that two texts share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,20 @@ def passage_hashes(text: Tokens, length: int, width: int = 1) -> Tokens:
     return hashes
 
 
+def all_passages(blocks: Iterable[Tokens], length: int) -> Iterator[Tokens]:
+    """The `passage_hashes` of a text that arrives in blocks, a few at a time."""
+    held = None
+    for block in blocks:
+        held = block if held is None else np.concatenate([held[1 - length :], block])
+        for at in range(0, len(held) - length + 1, AT_ONCE):
+            yield passage_hashes(held[at : at + AT_ONCE + length - 1], length)
+
+
+def covered(starts: NDArray[np.bool_], length: int) -> NDArray[np.bool_]:
+    """From whether a passage starts at each place, to whether each place lies in one."""
+    return np.convolve(starts, np.ones(length)) > 0
+
+
 def in_shared_passage(text: Tokens, other: Iterable[Tokens], length: int) -> NDArray[np.bool_]:
     """For each place, whether it lies in a passage that `other`, given in blocks, has too."""
     if len(text) < length:
@@ -68,13 +82,8 @@ def in_shared_passage(text: Tokens, other: Iterable[Tokens], length: int) -> NDA
     # Most passages are not wanted; a part of their hash says so more cheaply than a search.
     maybe = np.zeros(1 << 24, bool)
     maybe[wanted >> np.uint64(40)] = True
-    seen, held = np.zeros(len(wanted), bool), text[:0]
-    for block in other:
-        held = np.concatenate([held[1 - length :], block])
-        likely = [wanted[:0]]
-        for at in range(0, len(held), AT_ONCE):
-            hashes = passage_hashes(held[at : at + AT_ONCE + length - 1], length)
-            likely.append(hashes[maybe[(hashes >> np.uint64(40)).view(np.int64)]])
-        index, found = find(wanted, np.sort(np.concatenate(likely)))
+    seen = np.zeros(len(wanted), bool)
+    for hashes in all_passages(other, length):
+        index, found = find(wanted, hashes[maybe[(hashes >> np.uint64(40)).view(np.int64)]])
         seen[index[found]] = True
-    return np.convolve(seen[place], np.ones(length)) > 0
+    return covered(seen[place], length)

@@ -23,31 +23,52 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file, and move it to `path` if the block succeeds."""
+def _scratch_beside(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     remove(scratch)  # process numbers come round again
     try:
         yield scratch
-        scratch.replace(path)
     finally:
         remove(scratch)
 
 
 @contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
-    """Like `atomic`, for a folder that replaces the one at `path`."""
-    with atomic(path) as scratch:
-        scratch.mkdir()
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path for a file, and move it to `path` if the block succeeds."""
+    with _scratch_beside(path) as scratch:
         yield scratch
+        if path.is_file():
+            shutil.copymode(path, scratch)
+        scratch.replace(path)
+
+
+def move_into(folder: Path, source: Path) -> None:
+    """Entry by entry, so that the folder keeps its mode, and a shell that is in it stays there."""
+    # A model folder counts as whole once it has its config.
+    for entry in sorted(source.iterdir(), key=lambda entry: entry.name == "config.json"):
+        entry.rename(folder / entry.name)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Like `atomic`, for a folder that fills an empty one at `path`, or replaces a full one."""
+    with _scratch_beside(path) as scratch:
+        scratch.mkdir()
         if path.is_dir():
-            shutil.rmtree(path)
+            shutil.copymode(path, scratch)
+        yield scratch
+        if path.is_dir() and not any(path.iterdir()):
+            move_into(path, scratch)
+        else:
+            if path.is_dir():
+                shutil.rmtree(path)
+            scratch.replace(path)
 
 
 def refuse_existing(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise LabError(f"{folder} already exists and is not an empty folder")
+        raise LabError(f"{folder} already exists and is not an empty folder; give another name")
 
 
 def refuse_foreign(path: Path, is_ours: Callable[[Path], bool]) -> None:

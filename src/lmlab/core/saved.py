@@ -17,6 +17,7 @@ from lmlab.core.folders import seed_folder
 from lmlab.core.ideas import Idea
 from lmlab.core.params import Json, lookup, parse
 from lmlab.core.probe import Probe
+from lmlab.core.seen import Seen
 
 FORMAT = 3
 WEIGHTS = "model.safetensors"
@@ -78,6 +79,7 @@ class Metadata(TypedDict):
     # Of a network
     origin: NotRequired[Literal["scratch", "fine-tuned", "pretrained", "module"]]
     outside_data: NotRequired[str]  # the pretrained model that it is, or descends from
+    inherited: NotRequired[Json]  # what that one says of prompts and of generation
     extension: NotRequired[Json]  # of its context
     trained_with: NotRequired[dict[str, str]]  # the device, the precision and torch's version
     effective: NotRequired[Effective]
@@ -137,6 +139,7 @@ class SavedModel:
     arrays: Arrays
     tokenizer: Json  # the contents of tokenizer.json
     idea: Idea | None = None  # the code that the caller trusts; never stored
+    seen: Seen | None = None  # of the texts that it and its parents were trained on
 
     def weights_sha256(self) -> str:
         digest = sha256()
@@ -147,6 +150,8 @@ class SavedModel:
     def write(self, folder: Path) -> None:
         with atomic_folder(folder) as scratch:
             write_json(scratch / "tokenizer.json", self.tokenizer)
+            if self.seen:
+                self.seen.write(scratch)
             try:  # not through `bytes`, which would triple the memory of large count tables
                 save_file(self.arrays, scratch / WEIGHTS)
             except SafetensorError as error:
@@ -174,7 +179,7 @@ class SavedModel:
         tokenizer = read_json(folder / "tokenizer.json")
         config = migrated(config, version, tokenizer)
         parse(Metadata, config, f"the files of {folder} do not make a model: config")
-        return cls(config, arrays, tokenizer)
+        return cls(config, arrays, tokenizer, seen=Seen.read(folder))
 
 
 def write_seeds(seeds: list[SavedModel], folder: Path) -> None:

@@ -67,10 +67,9 @@ class Run:
         }
         if idea := self.idea:
             about["idea"] = {"sha256": idea.digest, "changes_network": idea.changes_network}
-        if parent and "outside_data" in parent:
-            about["outside_data"] = parent["outside_data"]
-        if parent and "extension" in parent:
-            about["extension"] = parent["extension"]
+        for handed_down in ("outside_data", "inherited", "extension"):
+            if parent and handed_down in parent:
+                about[handed_down] = parent[handed_down]
         return about
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import refuse_existing, write_text
+from lmlab.core.files import move_into, refuse_existing, write_text
 from lmlab.core.params import lookup
 from lmlab.corpus.listing import list_files
 from lmlab.lab.scaffold.git import ensure_author, git, run
@@ -110,6 +110,4 @@ def init(
             write_params(lab / "params.yaml", *changes)
         _commit(lab)
         folder.mkdir(parents=True, exist_ok=True)
-        # Entry by entry, since the folder may be the shell's working directory.
-        for entry in lab.iterdir():
-            entry.rename(folder / entry.name)
+        move_into(folder, lab)
