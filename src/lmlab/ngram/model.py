@@ -9,6 +9,7 @@ from lmlab.core.arrays import find, ranges
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.core.saved import Arrays
 from lmlab.ngram.counts import Contexts
+lazy from lmlab.ngram.lookup import Lookup
 
 TINY = 1e-37  # keeps a log finite where a discount took the whole count
 
@@ -108,3 +109,10 @@ class NgramModel:
             np.copyto(row, (used - 1 + known.cumsum())[which], where=known[which])
             used += len(new)
         return log_p[rows]
+
+    def sequence_bits(self, tokens: Tokens, bounds: Tokens) -> Floats:
+        """Each token's bits, given those before it in its sequence; 0 for the first."""
+        reach = np.arange(len(tokens)) - np.repeat(bounds[:-1], np.diff(bounds))
+        places, bits = np.flatnonzero(reach), np.zeros(len(tokens))
+        bits[places] = -np.log2(Lookup(self, tokens, places, reach[places]).likelihoods())
+        return bits
