@@ -61,6 +61,9 @@ def test_a_new_text_is_counted_as_if_it_followed_the_training_text(train, new, p
         reading = ScoringCounts(tables, rows[:, :end], lengths[:, :end], end - start)
         weights = random.random(reading.totals.shape, np.float32)
         sums = reading.weighted_counts(weights)
+        targets = random.integers(VOCAB, size=(2, end - start, 1))
+        hits = reading.weighted_hits(weights, targets)
+        np.testing.assert_allclose(hits, np.take_along_axis(sums, targets, 2), 1e-5)
         for index, row in enumerate(rows.tolist()):
             table, latest = expected(train + row, range(len(train) + start, len(train) + end))
             assert reading.totals[index].tolist() == table.sum(2).tolist()

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 
+import numpy as np
 import torch
 
 from lmlab.core.errors import LabError
@@ -14,12 +16,14 @@ from lmlab.core.params import Runtime, lookup, parse
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.core.saved import SavedModel
 from lmlab.nets.building import AnyNetwork, load_arrays, running, self_trained, stored_network
-from lmlab.nets.cache import Cache
+from lmlab.nets.cache import Cache, Packing
 from lmlab.nets.device import prepare, threads
 from lmlab.nets.inference import as_inputs
 from lmlab.nets.layers import Linear
 from lmlab.nets.network import AnyArchitecture, Network
 from lmlab.nets.seeding import keeping_random_state
+from lmlab.nets.transformer.model import Transformer
+from lmlab.rows.batches import distinct_prefixes
 from lmlab.tokenizers.tokens import TrainingTokens, primed
 
 
@@ -100,6 +104,7 @@ class NetworkModel:
         """The matrices only: the residual stream, the norms and the softmax stay in fp32."""
         if not self.is_ours:
             raise LabError("a network with an idea's layers runs in the precision that it has")
+        self.can_pack = self.can_pack  # found out now, since the check needs fp32
         self.net.head.centre(self.net.tokens.weight)
         for module in self.net.modules():
             if isinstance(module, Linear):
@@ -122,3 +127,32 @@ class NetworkModel:
             inputs, state.length = state.extend("tokens", inputs, context, 1), length
         with torch.no_grad(), self._suited_to(inputs.numel()), running(self.idea):
             return self.module(inputs).log_probs[:, -(last or time) :].cpu().numpy()
+
+    def predict_targets(self, tokens: Tokens, targets: Tokens) -> Floats:
+        """The log-probabilities (rows, time) of just these next tokens, which counts find sooner."""
+        inputs, wanted = as_inputs(self.module, tokens), as_inputs(self.module, targets)
+        no_gradients = torch.inference_mode() if self.is_ours else torch.no_grad()
+        with no_gradients, self._suited_to(tokens.size), running(self.idea):
+            return self.module(inputs, targets=wanted).log_probs[..., 0].cpu().numpy()
+
+    def predict_packed(self, tokens: Tokens, cells: Tokens, prefixes: Tokens) -> Floats:
+        """Log-probabilities (prefixes, vocabulary), after each distinct prefix of a `Packing`."""
+        packing = Packing(as_inputs(self.module, cells), as_inputs(self.module, prefixes))
+        with torch.inference_mode(), self._suited_to(len(cells)):
+            output = self.module(as_inputs(self.module, tokens), last=len(cells), packing=packing)
+            return output.log_probs[0].cpu().numpy()
+
+    @cached_property
+    def can_pack(self) -> bool:
+        """Tried out, since a lab may have added code that looks back in time without unpacking."""
+        if not self.is_ours or not isinstance(self.net.body, Transformer) or self.net.config.copies:
+            return False
+        time = min(12, self.net.config.context)
+        tokens = np.random.default_rng(0).integers(len(self.tokenizer.pieces), size=(3, time))
+        tokens[1, : time // 2] = tokens[0, : time // 2]
+        cells, prefixes = distinct_prefixes(tokens, np.full(3, time))
+        try:
+            error = self.predict_packed(tokens, cells, prefixes)[prefixes] - self.predict(tokens)
+        except RuntimeError, IndexError, ValueError:  # such code may also trip over the shapes
+            return False
+        return bool(np.abs(error).mean() < 1e-4)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lmlab.core.protocol import Tokens
@@ -45,6 +46,13 @@ class Routing(NamedTuple):
     penalty: Tensor  # its term of the training loss
 
 
+class Packing(NamedTuple):
+    """Rows that begin alike have the same hidden states there, which need computing only once."""
+
+    cells: Tensor  # (prefixes,) where each distinct prefix ends, in the flattened (rows, time)
+    prefixes: Tensor  # (rows, time) which of them ends at each place; for padding, any
+
+
 @dataclass
 class ForwardState:
     """One call of a network."""
@@ -53,6 +61,15 @@ class ForwardState:
     start: int = 0  # the position of the first new token
     age: Tensor | None = None  # (rows, time) tokens since the document began, where that matters
     routings: list[Routing] = field(default_factory=list)
+    packing: Packing | None = None
 
     def with_past(self, key: object, new: Tensor, keep: int, dim: int = 1) -> Tensor:
         return new if self.cache is None else self.cache.extend(key, new, keep, dim)
+
+    def pack(self, x: Tensor) -> Tensor:
+        """From (rows, time, size) to (1, prefixes, size), for layers that take each place alone."""
+        return x if self.packing is None else F.embedding(self.packing.cells[None], x.flatten(0, 1))
+
+    def unpack(self, x: Tensor) -> Tensor:
+        """Back to (rows, time, size), for layers that look at earlier places."""
+        return x if self.packing is None else F.embedding(self.packing.prefixes, x[0])

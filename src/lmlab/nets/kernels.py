@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 QUERY_BLOCK = 256
+OUTPUT_BLOCK = 2048
 _MKL_IS_SLOWER = torch.backends.mkl.is_available() and torch.cpu.get_capabilities().get("avx512_f")
 
 
@@ -52,6 +53,15 @@ def rms_normalise(x: Tensor, eps: float) -> Tensor:
     return F.rms_norm(x, x.shape[-1:], eps=eps).to(x.dtype)
 
 
+def _in_blocks(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight.T`. MKL takes half as long again to write a large vocabulary's logits at once."""
+    rows = x.reshape(-1, x.shape[-1])
+    product = x.new_empty(len(rows), len(weight))
+    for block, out in zip(weight.split(OUTPUT_BLOCK), product.split(OUTPUT_BLOCK, 1), strict=True):
+        torch.mm(rows, block.T, out=out)
+    return product.view(*x.shape[:-1], -1)
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, by the faster of the CPU's two matrix libraries.
 
@@ -61,8 +71,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if weight.dtype == torch.bfloat16:
         return F.linear(x.to(weight.dtype), weight, bias)
     in_mkl = x.is_cpu and not torch.is_autocast_enabled("cpu")
-    if x.numel() < 1 << 15 or not (in_mkl and _MKL_IS_SLOWER):
+    if x.numel() < 1 << 15 or not in_mkl:
         return F.linear(x, weight, bias)
+    if not _MKL_IS_SLOWER:
+        is_wide = len(weight) > 8 * OUTPUT_BLOCK and bias is None
+        by_blocks = is_wide and torch.is_inference_mode_enabled()
+        return _in_blocks(x, weight) if by_blocks else F.linear(x, weight, bias)
     image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     # Dilating a 1x1 kernel changes nothing, but without it a single thread stays with MKL.
     product = F.conv2d(image, weight[:, :, None, None], bias, dilation=2)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from lmlab.core.errors import LabError
 from lmlab.core.params import Config, Share
 from lmlab.core.registry import any_subclass
-from lmlab.nets.cache import Cache, ForwardState, Routing
+from lmlab.nets.cache import Cache, ForwardState, Packing, Routing
 from lmlab.nets.copying import CopyConfig, Copying, find_candidates
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.layer import Counts
@@ -124,10 +124,11 @@ class Network(nn.Module):
         last: int | None = None,
         targets: Tensor | None = None,
         starts: Tensor | None = None,
+        packing: Packing | None = None,
     ) -> Output:
         """In training, each row `starts` at a place of the training text, which counts go by."""
         config, time = self.config, tokens.shape[1]
-        state = ForwardState(cache, cache.length if cache else 0)
+        state = ForwardState(cache, cache.length if cache else 0, packing=packing)
         if state.start + time > config.context:
             raise LabError(f"{state.start + time} tokens exceed the context of {config.context}")
         if config.keeps_tokens:

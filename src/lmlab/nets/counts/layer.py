@@ -101,7 +101,9 @@ class Counts(nn.Module):
         weights = shares / totals.clamp(min=1)
         if isinstance(counted, TrainingCounts):
             p = (weights * counted.hits).sum(-1, keepdim=True)
+        elif targets is None:
+            p = torch.from_numpy(counted.weighted_counts(weights.numpy(force=True))).to(log_p)
         else:
-            p = torch.from_numpy(counted.weighted_counts(weights.detach().cpu().numpy())).to(log_p)
-            p = p if targets is None else p.gather(-1, targets)
+            hits = counted.weighted_hits(weights.numpy(force=True), targets.numpy(force=True))
+            p = torch.from_numpy(hits).to(log_p)
         return torch.addcmul(p, own, log_p.exp()).clamp(min=1e-30).log()

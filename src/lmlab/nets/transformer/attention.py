@@ -73,13 +73,13 @@ class Attention(nn.Module):
         q, k, v = self.project(x, state)  # each (rows, heads, positions, head size)
         dropout = self.config.dropout if self.training else 0.0
         y = attend(q, k, v, self.span, state.age, self.slopes, dropout)
-        return self.output(y.transpose(1, 2).flatten(2))
+        return self.output(state.pack(y.transpose(1, 2).flatten(2)))
 
     def project(self, x: Tensor, state: ForwardState) -> tuple[Tensor, Tensor, Tensor]:
         """The new positions' queries, and the keys and values of all positions in reach."""
         heads = self.config.heads
         kv_heads = self.config.kv_heads or heads
-        qkv = self.input(x).unflatten(-1, (-1, self.head_size)).transpose(1, 2)
+        qkv = state.unpack(self.input(x)).unflatten(-1, (-1, self.head_size)).transpose(1, 2)
         qk, v = qkv.split_with_sizes([heads + kv_heads, kv_heads], 1)
         qk = self.rotate(self.normalise(qk), state.start)
         q, k = qk.split_with_sizes([heads, kv_heads], 1)
@@ -113,7 +113,8 @@ class LatentAttention(Attention):
 
     def project(self, x: Tensor, state: ForwardState) -> tuple[Tensor, Tensor, Tensor]:
         heads, half = self.config.heads, self.head_size // 2
-        q, latent, shared = self.input(x).split([x.shape[2], self.expand.in_features, half], 2)
+        sizes = [x.shape[2], self.expand.in_features, half]
+        q, latent, shared = state.unpack(self.input(x)).split(sizes, 2)
         latent = state.with_past((self, "latent"), self.norm(latent.float()), self.keep)
         shared = state.with_past((self, "shared"), shared, self.keep)
 

@@ -95,7 +95,7 @@ class Sublayer(nn.Module):
     def forward(self, x: Tensor, state: ForwardState) -> Tensor:
         y = self.norm(x)
         if self.conv is not None:
-            y = self.conv(y, state)
+            y = state.pack(self.conv(state.unpack(y), state))
         y = self.layer(y, state)
         return x + F.dropout(y, self.dropout, self.training)
 
@@ -158,7 +158,7 @@ class Transformer(nn.Module):
         if config.positions in ("learned", "sinusoidal"):
             table = self.learned.weight if config.positions == "learned" else self.places
             x = x + table[state.start : state.start + x.shape[1]]
-        embeddings = x
+        x = embeddings = state.pack(x)
         for index, sublayer in enumerate(self.sublayers):
             if self.skips is not None:
                 x = torch.addcmul(x, self.skips[index], embeddings)

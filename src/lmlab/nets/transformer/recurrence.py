@@ -34,7 +34,7 @@ class Recurrence(nn.Module):
         self.memory = nn.Parameter(torch.linspace(-2, 4, width))  # from 1 position to about 50
 
     def forward(self, x: Tensor, state: ForwardState) -> Tensor:
-        value, forget, gate = self.input(x).chunk(3, -1)
+        value, forget, gate = state.unpack(self.input(x)).chunk(3, -1)
         keep = torch.sigmoid(forget + self.memory)
         add = (1 - keep) * value
         if state.age is not None:
@@ -44,7 +44,7 @@ class Recurrence(nn.Module):
         hidden = scan(keep, add)
         if state.cache:
             state.cache.tensors[self] = hidden[:, -1].clone()
-        return self.output(hidden * F.silu(gate))
+        return self.output(state.pack(hidden * F.silu(gate)))
 
 
 class ShortConvolution(nn.Module):
