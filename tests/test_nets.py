@@ -175,3 +175,10 @@ def test_published_cache_and_budget():
     best = api.optimal_size(1e21)
     assert (best["parameters"], best["loss"]) == pytest.approx((2.89e9, 2.335), rel=2e-3)
     assert api.optimal_size(1e21, 0.2)["loss"] == pytest.approx(2.562, abs=1e-3)
+
+
+def test_a_large_vocabularys_logits_against_one_product():
+    torch.manual_seed(0)
+    x, weight = torch.randn(2, 32, 512), torch.randn(17_001, 512)
+    with torch.inference_mode():
+        torch.testing.assert_close(linear(x, weight), x @ weight.T, atol=1e-3, rtol=0)

@@ -31,7 +31,7 @@ class Shortcuts(Protocol):
 
 def sequence_bits(model: LanguageModel, tokens: Tokens, bounds: Tokens) -> Floats:
     """The bits of each token, given those before it in its sequence; 0 at a sequence's start."""
-    if isinstance(model, NgramModel) and hasattr(model, "sequence_bits"):
+    if isinstance(model, NgramModel):
         return model.sequence_bits(tokens, bounds)
     return _Reading(model, tokens, bounds, None).run()[0]
 
