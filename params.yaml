@@ -22,6 +22,7 @@ tokenizers:
   bpe1024: {kind: bpe, vocab_size: 1024, min_count: 10}
   bpe4096: {kind: bpe, vocab_size: 4096}
   gpt2-1024: {kind: bpe, vocab_size: 1024, min_count: 10, chunks: gpt2}  # llama.cpp reads this one
+  all-words: {kind: word, vocab_size: 1048576, eos: false}
 
 # The order of the report. `lmlab repro` adds and drops names as the blocks below define them.
 models: [uniform, unigram, kn6, kn6-modified, char-small, char-medium, fast, best,
@@ -169,6 +170,14 @@ mixtures:
 # Of `steps` and `passes` (epochs), the smaller budget holds. `taper` adds epochs on a short text,
 # or takes them away if it is negative. `decay_taper` adds weight decay there.
 recipes:
+  # Counted, not trained: for `lmlab train`, or to copy into `ngrams`. It has one sentence a line
+  # and never expects an unknown word, so it suits KenLM and the filtering of a corpus.
+  sentences:
+    tokenizer: all-words
+    smoothing: modified-kneser-ney
+    order: 5
+    per_line: true
+    count_unknown: false
   reference:
     net:
       family: transformer

@@ -79,15 +79,29 @@ class Lookup:
     def likelihoods(self) -> Floats:
         """The probability of the token at each place."""
         p = self.unigram.take(self.targets)
+        for _ in self._refine(p):
+            pass
+        return self._unsorted(p)
+
+    def by_order(self) -> Iterator[tuple[Floats, Floats]]:
+        """From order 2 up: those probabilities so far, and the product of the backoffs so far."""
+        p, backoff = self.unigram.take(self.targets), np.ones(len(self.targets))
+        for level, rows, run, context, _ in self._refine(p):
+            backoff[rows] *= level.backoff[context][run]
+            yield self._unsorted(p), self._unsorted(backoff)
+
+    def _refine(self, p: Floats) -> Iterator[Match]:
+        """Bring the unigrams' probabilities up to each order in turn."""
         followed = np.ones(len(p), bool)  # what never followed a suffix follows no longer context
-        for level, rows, run, context, _ in self.matches:
+        for match in self.matches:
+            level, rows, run, context, _ = match
             p[rows] *= level.backoff[context][run]
             hopeful = np.flatnonzero(followed[rows])
             rows = rows[hopeful]
             entry, found = level.locate(context[run[hopeful]], self.targets[rows])
             p[rows] += (level.own[entry] + TINY) * found
             followed[rows] = found
-        return self._unsorted(p)
+            yield match
 
     def top_predictions(self) -> tuple[Tokens, Floats]:
         """The likeliest token at each place, and its probability."""

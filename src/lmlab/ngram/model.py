@@ -9,9 +9,13 @@ from lmlab.core.arrays import find, ranges
 from lmlab.core.protocol import Floats, Tokenizer, Tokens
 from lmlab.core.saved import Arrays
 from lmlab.ngram.counts import Contexts
+from lmlab.ngram.hashed import Hashed
+from lmlab.tokenizers.batches import in_batches
 lazy from lmlab.ngram.lookup import Lookup
 
 TINY = 1e-37  # keeps a log finite where a discount took the whole count
+HASHED_AT_ONCE = 1 << 16  # tokens, so that the arrays stay in the processor's cache
+SORTED_AT_ONCE = 1 << 18  # the more there are, the more of them share a context
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class NgramModel:
         self.base = np.full((1, len(tokenizer.pieces)), -np.log(len(tokenizer.pieces)), np.float32)
         for level in self.levels[:1]:
             level.refine(self.base, np.zeros(1, np.int64))
+        self.hashed = Hashed(arrays, self.contexts.size) if "hashed.costs" in arrays else None
 
     def start(self) -> History:
         return History()
@@ -111,8 +116,21 @@ class NgramModel:
         return log_p[rows]
 
     def sequence_bits(self, tokens: Tokens, bounds: Tokens) -> Floats:
-        """Each token's bits, given those before it in its sequence; 0 for the first."""
-        reach = np.arange(len(tokens)) - np.repeat(bounds[:-1], np.diff(bounds))
-        places, bits = np.flatnonzero(reach), np.zeros(len(tokens))
-        bits[places] = -np.log2(Lookup(self, tokens, places, reach[places]).likelihoods())
+        """Each token's bits, given those before it in its sequence, which the primer leads.
+
+        Sequence i is `tokens[bounds[i] : bounds[i + 1]]`. A primer has 0 bits.
+        """
+        bits = np.zeros(len(tokens), np.float32)
+
+        def batch(first: int, last: int) -> None:
+            start, end = bounds[first], bounds[last]
+            if self.hashed:
+                bits[start + 1 : end] = self.hashed.bits(tokens[start:end])
+            else:
+                places = np.arange(start, end)
+                reach = places - bounds[first:last].repeat(np.diff(bounds[first : last + 1]))
+                bits[start:end] = -np.log2(Lookup(self, tokens, places, reach).likelihoods())
+
+        in_batches(batch, bounds, HASHED_AT_ONCE if self.hashed else SORTED_AT_ONCE)
+        bits[bounds[:-1]] = 0
         return bits

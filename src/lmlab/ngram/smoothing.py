@@ -4,6 +4,7 @@ Every model here is `p(token | context) = own + backoff * p(token | shorter cont
 uniform distribution at the bottom. They differ in how they share mass between the two terms.
 """
 
+from operator import not_
 from typing import Annotated, Literal
 
 import numpy as np
@@ -14,9 +15,12 @@ from lmlab.core.params import Config
 from lmlab.core.probe import make_probe
 from lmlab.core.protocol import Tokens
 from lmlab.core.saved import Arrays, SavedModel, Size
-from lmlab.ngram.counts import Contexts, Levels, count
+from lmlab.ngram.counts import Contexts, Levels, count, count_sentences, reach_in_sentence
+from lmlab.ngram.hashed import hashed_arrays
+from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.model import NgramModel
 from lmlab.tokenizers.tokens import Dataset, HoldOut, TrainingTokens
+from lmlab.tokenizers.words import UNKNOWN_TOKEN, WordTokenizer
 
 Order = Annotated[int, Field(ge=1, le=32)]
 Smoothing = Literal["uniform", "add-one", "kneser-ney", "modified-kneser-ney"]
@@ -31,6 +35,9 @@ class NgramConfig(Config):
     order: Order = 1
     hold_out: HoldOut = 0.0
     max_tokens: PositiveInt = MAX_COUNTED  # of a longer training text, the last are counted
+    # A model's config.json names these only where they are not the default.
+    per_line: bool = Field(default=False, exclude_if=not_)  # no context reaches into another line
+    count_unknown: bool = Field(default=True, exclude_if=bool)  # or <unk> is the least likely word
 
     def check(self) -> None:
         if self.order > 1 and "kneser-ney" not in self.smoothing:
@@ -77,10 +84,35 @@ def smooth(contexts: Contexts, levels: Levels, smoothing: Smoothing) -> tuple[Ar
     return arrays | {f"ranks.{n}": table for n, table in contexts.tables.items()}, used
 
 
+def _without_unknown(levels: Levels, size: int) -> Levels:
+    """Less the n-grams that end in <unk>, which then gets only its share of the uniform bottom."""
+    kept = []
+    for keys, counts in levels:
+        if (known := keys % size != UNKNOWN_TOKEN).any():
+            kept.append((keys[known], counts[known]))
+    return kept
+
+
+def _sentences(tokens: Tokens, data: Dataset) -> tuple[Tokens, Tokens]:
+    """The tokens with the primer at both ends, and how far back the context of each may reach."""
+    first, last = (np.full(int(t != data.primer), data.primer) for t in (tokens[0], tokens[-1]))
+    tokens = np.concatenate([first, tokens, last], dtype=np.int32)
+    newline = data.tokenizer.pieces.index(b"\n")
+    return tokens, reach_in_sentence((tokens == data.primer) | (tokens == newline))
+
+
 def fit(data: Dataset, config: NgramConfig) -> SavedModel:
     tokens = TrainingTokens(data.train, config.hold_out, config.max_tokens).joined()
-    contexts, levels = count(tokens, len(data.tokenizer.pieces), config.order)
+    vocab_size = len(data.tokenizer.pieces)
+    if config.per_line:
+        tokens, reach = _sentences(tokens, data)
+        contexts, levels = count_sentences(tokens, reach, vocab_size, config.order)
+    else:
+        contexts, levels = count(tokens, vocab_size, config.order)
+    if isinstance(data.tokenizer, WordTokenizer) and not config.count_unknown:
+        levels = _without_unknown(levels, vocab_size)
     arrays, used = smooth(contexts, levels, config.smoothing)
+    del levels  # they are as large as the tables
     held = sum(len(array) for name, array in arrays.items() if name.endswith(("own", "backoff")))
     size = Size(parameters=held, active=held, tokens=len(tokens), flops=0)
     about = data.metadata("ngram", config, size)
@@ -90,5 +122,7 @@ def fit(data: Dataset, config: NgramConfig) -> SavedModel:
     }
     about["fallback_orders"] = [order for order, (_, fell_back) in enumerate(used, 1) if fell_back]
     model = NgramModel(arrays, data.tokenizer, data.primer)
-    about["probe"] = make_probe(model.predict, len(data.tokenizer.pieces), None)
+    about["probe"] = make_probe(model.predict, vocab_size, None)
+    if config.per_line:
+        arrays |= hashed_arrays(Lookup(model, tokens, np.arange(len(tokens)), reach), tokens, reach)
     return SavedModel(about, arrays, data.tokenizer.to_json())

@@ -1,13 +1,22 @@
 """Encoding many texts at once, each as it would be alone."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lmlab.core.errors import LabError
-from lmlab.core.protocol import Tokenizer, Tokens
+from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
+from lmlab.tokenizers.batches import in_batches
+from lmlab.tokenizers.bpe import BpeTokenizer
+from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.tokens import encode
+from lmlab.tokenizers.words import WordTokenizer
+
+AT_ONCE = 1 << 18  # characters
+SURROGATE = re.compile("[\ud800-\udfff]")
+NOTHING = np.zeros(0, np.int64)
 
 
 class Encoded(NamedTuple):
@@ -19,12 +28,49 @@ class Encoded(NamedTuple):
 
 
 def encode_each(tokenizer: Tokenizer, texts: Sequence[str]) -> Encoded:
-    nothing = np.zeros(0, np.int64)
-    parts, faults = [nothing], {}
-    for index, text in enumerate(texts):
+    texts, faults = list(texts), {}
+
+    def batch(first: int, last: int) -> tuple[Tokens, Tokens]:
         try:
-            parts.append(encode(tokenizer, text))
+            return _together(tokenizer, texts[first:last], lengths[first:last])
+        except LabError:
+            for index in range(first, last):
+                if fault := _fault(tokenizer, texts[index]):
+                    faults[index], texts[index], lengths[index] = fault, "", 0
+            return _together(tokenizer, texts[first:last], lengths[first:last])
+
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    parts = in_batches(batch, np.cumulative_sum(lengths, include_initial=True), AT_ONCE)
+    tokens, counts = map(np.concatenate, zip((NOTHING, [0]), *parts, strict=True))
+    return Encoded(tokens, counts.cumsum(), dict(sorted(faults.items())))
+
+
+def _together(tokenizer: Tokenizer, texts: list[str], lengths: Tokens) -> tuple[Tokens, Tokens]:
+    """The tokens of these texts, and how many each has."""
+    match tokenizer:
+        case CharacterTokenizer():
+            return encode(tokenizer, "".join(texts)), lengths
+        case WordTokenizer():
+            starts = np.cumsum(lengths + 1) - (lengths + 1)
+            return tokenizer.encode_parts(" ".join([*texts, ""]), starts)
+        case BpeTokenizer():
+            # The end of a text is a chunk to itself, and cuts its neighbours as a real end does.
+            tokens = encode(tokenizer, END_OF_TEXT.join([*texts, ""]))
+            ends = np.cumsum([1 + text.count(END_OF_TEXT) for text in texts]) - 1
+            added = np.flatnonzero(tokens == ord(END_OF_TEXT))[ends]
+            return np.delete(tokens, added), np.diff(added, prepend=-1) - 1
+        case _:
+            each = [encode(tokenizer, text) for text in texts]
+            return np.concatenate(each), np.array([len(tokens) for tokens in each])
+
+
+def _fault(tokenizer: Tokenizer, text: str) -> str | None:
+    """Why the text cannot be encoded, if it cannot."""
+    if surrogate := SURROGATE.search(text):
+        return f"the text is not valid Unicode: it has the lone surrogate {surrogate[0]!r}"
+    if not isinstance(tokenizer, BpeTokenizer | WordTokenizer):  # these read any valid text
+        try:
+            encode(tokenizer, text)
         except LabError as error:
-            parts.append(nothing)
-            faults[index] = str(error)
-    return Encoded(np.concatenate(parts), np.cumsum([len(part) for part in parts]), faults)
+            return str(error)
+    return None

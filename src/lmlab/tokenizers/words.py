@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 from pathlib import Path
 from typing import Literal, Self
 
@@ -14,13 +13,17 @@ from lmlab.core.arrays import code_points, is_space
 from lmlab.core.files import stored_blocks
 from lmlab.core.params import Json
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
+from lmlab.tokenizers.chunks import chunks_at
+from lmlab.tokenizers.hashing import HashIndex, string_hashes
 from lmlab.tokenizers.registry import TokenizerConfig
 
-UNKNOWN = "<unk>"  # token 0, spelled as in corpora that have a closed vocabulary
+UNKNOWN = "<unk>"  # spelled as in corpora that have a closed vocabulary
+UNKNOWN_TOKEN = 0
 SPELLED_UNKNOWN = re.compile(rf"{UNKNOWN}(?<![^\s\0]{UNKNOWN})(?![^\s\0])")  # as a whole word
 WORD = r"[^\s\x00\x1c-\x1f]+|\n|\x00"  # the rule, for tokenizer.json
 LONGEST = 1 << 20  # characters; a longer word is cut, so that memory stays flat
 _LINE_END = END_OF_TEXT * 2  # stands in for a newline, which `str.split` would drop
+_ODD_SPACES = [c for c in map(chr, range(0x3001)) if c.isspace() and c not in " \n"]
 
 
 def whole_words(blocks: Iterable[str]) -> Iterator[str]:
@@ -47,13 +50,27 @@ def _split(text: str) -> list[str]:
     return text.replace(END_OF_TEXT, f" {END_OF_TEXT} ").replace("\n", f" {_LINE_END} ").split()
 
 
+def _spans(data: Tokens) -> tuple[Tokens, Tokens]:
+    """The same words within bytes that have only plain spaces: their starts and their lengths."""
+    shown = data != ord(" ")
+    joins = shown & (data != ord("\n")) & (data != ord(END_OF_TEXT))
+    apart = np.ones(len(data) + 1, bool)  # for each byte, whether it is apart from the one before
+    apart[1:-1] = ~(joins[1:] & joins[:-1])
+    starts = np.flatnonzero(shown & apart[:-1])
+    return starts, np.flatnonzero(shown & apart[1:]) + 1 - starts
+
+
 class WordConfig(TokenizerConfig):
     kind: Literal["word"]
     vocab_size: int = Field(default=1 << 16, ge=4, le=1 << 20)
     min_count: PositiveInt = 1  # rarer words are unknown, so that a model learns to expect some
+    eos: bool = Field(default=True, exclude_if=bool)  # if not, a newline ends a document
 
     def build(self, train: Path, alphabet: str = "") -> Tokenizer:
-        return train_words(stored_blocks(train), self.vocab_size, self.min_count)
+        blocks = stored_blocks(train)
+        if not self.eos:
+            blocks = (block.replace(END_OF_TEXT, "\n") for block in blocks)
+        return train_words(blocks, self.vocab_size, self.min_count)
 
 
 class WordTokenizer(Tokenizer):
@@ -64,11 +81,24 @@ class WordTokenizer(Tokenizer):
     def __init__(self, words: Iterable[str]) -> None:
         self.words = list(dict.fromkeys([UNKNOWN, "\n", *words]))
         self.pieces = [(w if w in ("\n", END_OF_TEXT) else f" {w}").encode() for w in self.words]
-        self._ids = {_split(word)[0]: token for token, word in enumerate(self.words)}
+        data = np.frombuffer(" ".join(self.words).encode(), np.uint8)
+        hashes, self._tokens = np.unique(string_hashes(data, *_spans(data)), return_index=True)
+        self._index = HashIndex(hashes)
 
     def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
-        for words in map(_split, whole_words(blocks)):
-            yield np.fromiter(map(self._ids.get, words, repeat(0)), np.int64, len(words))
+        for text in whole_words(blocks):
+            yield self.encode_parts(text, np.zeros(1, np.int64))[0]
+
+    def encode_parts(self, text: str, parts: Tokens) -> tuple[Tokens, Tokens]:
+        """The tokens, and how many lie in each part. The parts start at these characters."""
+        for space in _ODD_SPACES:
+            text = text.replace(space, " ")
+        data, edges = chunks_at(text, parts)
+        starts, lengths = _spans(data)
+        known, index = self._index.find(string_hashes(data, starts, lengths))
+        tokens = np.full(len(starts), UNKNOWN_TOKEN)
+        tokens[known] = self._tokens.take(index)
+        return tokens, np.diff(starts.searchsorted(edges))
 
     def to_json(self) -> Json:
         vocab = {word: token for token, word in enumerate(self.words)}
