@@ -8,7 +8,17 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(THREAD
 spin_briefly()
 
 # Only now, since the libraries read those settings when they load.
-from benchmarks import networks, optimizers, pretrained, records, scale, text, verdicts, workers  # noqa: E402
+from benchmarks import (  # noqa: E402
+    networks,
+    optimizers,
+    pretrained,
+    records,
+    scale,
+    sentences,
+    text,
+    verdicts,
+    workers,
+)
 
 ALL = {
     benchmark.__name__: benchmark
@@ -24,6 +34,7 @@ ALL = {
         pretrained.pretrained_sampling,
         text.ngram,
         text.ngram_scoring,
+        sentences.sentences,
         text.bpe,
         records.commands,
         records.records,

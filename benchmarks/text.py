@@ -22,7 +22,7 @@ from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.sources import locate
 from lmlab.ngram.counts import count
 from lmlab.ngram.smoothing import NgramConfig, fit, smooth
-from lmlab.tokenizers.bpe import BYTE_NAMES, BpeTokenizer
+from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.bpe_training import train_bpe
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.chunks import CHUNK
@@ -143,8 +143,7 @@ def _scoring(folder, tokenizer, train, text, order):
     config = NgramConfig(tokenizer="any", smoothing="modified-kneser-ney", order=order)
     fit(Dataset(tokenizer, tokens, tokens), config).write(folder / "model")
     api.load(folder / "model").export(folder / "model.arpa")
-    names = ["".join(BYTE_NAMES[byte] for byte in piece) for piece in tokenizer.pieces]
-    spelled = " ".join(names[token] for token in encode(tokenizer, text))
+    spelled = api.load(folder / "model").arpa_words(text)
     quiet = kenlm.Config()
     quiet.show_progress, quiet.arpa_complain = False, kenlm.ARPALoadComplain.NONE
 

@@ -6,21 +6,26 @@ import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lmlab.ngram import model as ngram_model
 from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.smoothing import discounts
 from lmlab.scoring import tables
 from lmlab.scoring.tables import join, model_rows
 from lmlab.scoring.windows import bits_of, disjoint, sliding, token_bits
 from lmlab.tokenizers.bpe_training import train_bpe
+from lmlab.tokenizers.tokens import encode
+from lmlab.tokenizers.words import WordTokenizer, train_words
 
 
-def textbook(train, size, order, modified):
-    """Interpolated Kneser-Ney, from dictionaries."""
+def textbook(texts, size, order, modified, start=None):
+    """Interpolated Kneser-Ney, from dictionaries. Sentences begin with the token `start`."""
 
     def grams(n):
-        return Counter(tuple(train[i : i + n]) for i in range(len(train) - n + 1))
+        return Counter(tuple(t[i : i + n]) for t in texts for i in range(len(t) - n + 1))
 
     counts = {n: Counter(gram[1:] for gram in grams(n + 1)) for n in range(1, order)}
+    for n in range(2, order):
+        counts[n].update({gram: c for gram, c in grams(n).items() if gram[0] == start})
     counts[order] = grams(order)
 
     def discount(n, count):
@@ -55,7 +60,7 @@ def textbook(train, size, order, modified):
 def assert_as_textbook(data, order, modified):
     kind = "modified-kneser-ney" if modified else "kneser-ney"
     valid = data.valid.tolist()
-    oracle = textbook(data.train.tolist(), len(data.tokenizer.pieces), order, modified)
+    oracle = textbook([data.train.tolist()], len(data.tokenizer.pieces), order, modified)
     found = tiny.model(tiny.saved_ngram(data, kind, order)).predict(data.valid[None])[0]
     np.testing.assert_allclose(
         np.exp(found), [oracle(valid[: i + 1]) for i in range(len(valid))], rtol=1e-4
@@ -132,3 +137,49 @@ def test_a_context_is_sought_once_however_long_it_is():
     lookup = Lookup(tiny.model(tiny.saved_ngram(data, order=12)), data.valid, places, places)
     assert len(lookup.matches) == 11
     assert all(len(set(match.context)) == len(match.context) for match in lookup.matches)
+
+
+LINES = st.lists(st.text("abc", max_size=9), min_size=1, max_size=20)
+
+
+@given(LINES, st.text("abcd", max_size=9), st.integers(2, 6), st.booleans())
+def test_sentences_against_dictionaries(lines, other, order, modified):
+    data = tiny.dataset("\n".join(lines) + "\n", tiny.LETTERS, f"{other}\n{lines[0]}")
+    sentences = [encode(tiny.LETTERS, f"\n{line}\n").tolist() for line in lines]
+    oracle = textbook(sentences, len(tiny.LETTERS.pieces), order, modified, data.primer)
+    kind = "modified-kneser-ney" if modified else "kneser-ney"
+    model = tiny.model(tiny.saved_ngram(data, kind, order, per_line=True))
+    expected = [oracle(data.valid[: i + 1].tolist()) for i in range(len(data.valid))]
+    np.testing.assert_allclose(np.exp(model.predict(data.valid[None])[0]), expected, rtol=1e-4)
+
+
+def assert_each_sequence_is_alone(model, texts):
+    sequences = [np.append(model.primer, encode(model.tokenizer, text)) for text in texts]
+    bounds = np.cumsum([0, *map(len, sequences)])
+    alone = [[0, *bits_of(model.predict(each[None])[0, :-1], each[1:])] for each in sequences]
+    found = model.sequence_bits(np.concatenate(sequences), bounds)
+    np.testing.assert_allclose(found, np.concatenate(alone), atol=1e-4)
+
+
+@given(
+    st.text("aabc\n\0", min_size=8, max_size=99),
+    st.lists(st.text("abd\n\0", max_size=9), max_size=5),
+    st.integers(1, 6),
+    st.fixed_dictionaries({"per_line": st.booleans(), "count_unknown": st.booleans()}),
+)
+def test_many_sequences_at_once(train, others, order, settings):
+    data = tiny.dataset(" ".join(train), WordTokenizer("\0abd"))
+    model = tiny.model(tiny.saved_ngram(data, order=order, **settings))
+    assert_each_sequence_is_alone(model, [" ".join(text) for text in (train, *others)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "order"), [("uniform", 1), ("add-one", 1), ("modified-kneser-ney", 12)]
+)
+@pytest.mark.parametrize("per_line", [False, True])
+def test_the_same_in_many_batches(kind, order, per_line, monkeypatch):
+    monkeypatch.setattr(ngram_model, "HASHED_AT_ONCE", 300)
+    monkeypatch.setattr(ngram_model, "SORTED_AT_ONCE", 300)
+    data = tiny.dataset(tiny.TEXT[:9000], train_words([tiny.TEXT[:9000]], 400))
+    model = tiny.model(tiny.saved_ngram(data, kind, order, per_line=per_line, max_tokens=1200))
+    assert_each_sequence_is_alone(model, tiny.TEXT[5000:11_000].split("\n"))

@@ -5,6 +5,7 @@ import math
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import tiny
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 from lmlab import api
 from lmlab.core.errors import LabError
-from lmlab.tokenizers.bpe import BYTE_NAMES, BpeTokenizer
+from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.registry import from_json
 from lmlab.tokenizers.tokens import decode, encode
 from lmlab.tokenizers.words import train_words, word_ends
@@ -25,8 +26,8 @@ WORD = re.compile(r"[^\s\0]+|\n|\0")
 TRAIN = prose(5000) + " <unk>\n"
 
 
-def loaded(tokenizer, kind="modified-kneser-ney", order=3):
-    tiny.saved_ngram(tiny.dataset(TRAIN, tokenizer), kind, order).write(Path("model"))
+def loaded(tokenizer, kind="modified-kneser-ney", order=3, **settings):
+    tiny.saved_ngram(tiny.dataset(TRAIN, tokenizer), kind, order, **settings).write(Path("model"))
     return api.load("model")
 
 
@@ -49,14 +50,28 @@ def test_words_follow_the_rule_here_and_in_hugging_face(train, blocks):
 
 
 def test_kenlm_gives_the_same_perplexity_per_word(kenlm):
-    model, text = loaded(train_words([TRAIN], 500)), prose(800, seed=1) + "\n"
+    model = loaded(train_words([TRAIN], 500), per_line=True)
+    text = prose(800, seed=1).rstrip() + "\n"
     model.export("words.arpa")
-    pieces = (model.raw.tokenizer.pieces[token] for token in model.encode("\n" + text))
-    spelled = " ".join("".join(BYTE_NAMES[byte] for byte in piece) for piece in pieces)
-    _, *scores = kenlm.Model("words.arpa").full_scores(spelled, bos=False, eos=False)
-    assert len(scores) == len(text.split()) + text.count("\n")
-    expected = 10 ** -(sum(score for score, _, _ in scores) / len(scores))
+    scores = map(kenlm.Model("words.arpa").score, text.splitlines())
+    expected = 10 ** -(sum(scores) / (len(text.split()) + text.count("\n")))
     assert model.score_text(text).word_perplexity == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("file", ["corpus.txt", "rows.jsonl"])
+def test_the_recipe_for_sentences_is_a_filter(file):
+    """Its corpus is full of <unk>, which must not teach it to expect words that it lacks."""
+    lines = [line.replace(" of ", " <unk> <unk> ") for line in tiny.TEXT[:40_000].split("\n")]
+    lines = [line for line in lines if len(line.split()) > 5]
+    written = lines if file == "corpus.txt" else [json.dumps({"text": line}) for line in lines]
+    Path(file).write_text("\n".join(written), "utf-8")
+    model = api.train(file, "model", "sentences")
+    junk = ["buy the pills now " * 50, "xq zzk wqq", "xq", "the xq of zzk"]
+    perplexity = model.score_texts(junk + lines[-30:], end=True).perplexity
+    assert perplexity[:4].min() > 1.5 * perplexity[4:].median()
+    for context in ("", "the", "xq", "xq xq"):
+        p = model.raw.predict(np.array([[model.raw.primer, *model.encode(context)]]))[0, -1]
+        assert p[0] == p.min() and np.exp(p).sum() == pytest.approx(1, abs=1e-4)
 
 
 def test_any_model_has_a_perplexity_per_word_where_there_are_words():

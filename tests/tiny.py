@@ -116,8 +116,9 @@ def saved_network(net=None, tokenizer=LETTERS, seed=0):
     return SavedModel(about, arrays, tokenizer.to_json())
 
 
-def saved_ngram(data, kind="kneser-ney", order=3):
-    return smoothing.fit(data, smoothing.NgramConfig(tokenizer="char", smoothing=kind, order=order))
+def saved_ngram(data, kind="kneser-ney", order=3, **settings):
+    config = smoothing.NgramConfig(tokenizer="char", smoothing=kind, order=order, **settings)
+    return smoothing.fit(data, config)
 
 
 def model(stored):

@@ -72,7 +72,7 @@ def words_of(tokenizer: Tokenizer) -> list[str]:
 
 
 def arpa_words(model: LanguageModel, tokens: Iterable[int]) -> str:
-    """The primer and these tokens, as the file's words. A word model's sentences get a line each."""
+    """The primer and these tokens as the file's words; for a word model, a sentence a line."""
     words = words_of(model.tokenizer)
     if not isinstance(model.tokenizer, WordTokenizer):
         return " ".join(words[token] for token in (model.primer, *tokens))
