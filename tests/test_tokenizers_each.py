@@ -37,7 +37,8 @@ def test_each_text_gets_the_tokens_that_it_gets_alone(name, texts):
     for index, (text, (start, end)) in enumerate(zip(texts, pairwise(bounds), strict=True)):
         if index in faults:
             assert start == end and faults[index].isprintable()
-            pytest.raises(LabError, encode, TOKENIZERS[name], text)
+            with pytest.raises(LabError):
+                encode(TOKENIZERS[name], text)
         else:
             assert tokens[start:end].tolist() == encode(TOKENIZERS[name], text).tolist()
 
