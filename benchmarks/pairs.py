@@ -3,7 +3,6 @@
 import json
 import os
 from functools import partial
-from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -44,14 +43,14 @@ def _their_bits(sentences, precision, size):
     @torch.inference_mode()
     def work():
         nats = torch.zeros(len(rows))
-        for batch in batched(sorted(range(len(rows)), key=lambda i: len(rows[i])), size):
+        for batch in torch.tensor([len(row) for row in rows]).argsort().split(size):
             tokens = pad_sequence([rows[i] for i in batch], batch_first=True, padding_value=-100)
             logits = model(tokens[:, :-1].clamp(min=0), use_cache=False).logits.float()
             targets = tokens[:, 1:].flatten()
             each = torch.nn.functional.cross_entropy(
                 logits.flatten(0, 1), targets, reduction="none"
             )
-            nats[list(batch)] = each.view(len(batch), -1).sum(1)
+            nats[batch] = each.view(len(batch), -1).sum(1)
         return nats.numpy() / np.log(2)
 
     return work

@@ -13,7 +13,7 @@ from lmlab.nets.layers import delay
 from lmlab.nets.network import Network
 from lmlab.nets.transformer.mlp import Mlp
 from lmlab.rows import sequences
-from lmlab.rows.batches import CELLS_PER_PREFIX, by_length, by_prefix, distinct_prefixes
+from lmlab.rows.batches import MAX_CELLS, MAX_ROWS, by_length, by_prefix, distinct_prefixes
 from lmlab.rows.sequences import sequence_bits, sequence_bits_and_mass
 from lmlab.scoring.windows import sliding
 
@@ -22,7 +22,7 @@ AMONG = np.arange(8) % 3 == 0
 RANDOM = np.random.default_rng(0)
 # With copies, shared starts, an empty text, and lengths around and past the context of 24.
 TEXTS = [RANDOM.choice([0, 2, 3, 4], n).tolist() for n in (5, 0, 1, 23, 24, 25, 41, 9, 9, 14)]
-TEXTS += [TEXTS[0], TEXTS[0][:3], TEXTS[3][:12] + [5, 6], TEXTS[3][:12] + [7], TEXTS[6][:20]]
+TEXTS += [TEXTS[0], TEXTS[0][:3], [*TEXTS[3][:12], 5, 6], [*TEXTS[3][:12], 7], TEXTS[6][:20]]
 
 
 def joined(rows):
@@ -115,9 +115,9 @@ def test_batches_hold_each_sequence_once_within_their_size(rows):
     tokens, bounds = joined(rows)
     lengths = np.diff(bounds)
     plain, packed = list(by_length(lengths, 8)), list(by_prefix(tokens, bounds[:-1], lengths, 8))
-    for batches, cells in ((plain, 8), (packed, 8 * CELLS_PER_PREFIX)):
+    for batches in (plain, packed):
         assert sorted(np.concatenate(batches)) == list(range(len(rows)))
-        assert all(len(batch) * lengths[batch].max() <= cells for batch in batches)
+    assert all(len(batch) * lengths[batch].max() <= 8 for batch in plain)
     for batch in packed:
         padded = np.array([(rows[i] + [0] * 6)[:6] for i in batch])
         cells, prefixes = distinct_prefixes(padded, lengths[batch])
@@ -125,3 +125,10 @@ def test_batches_hold_each_sequence_once_within_their_size(rows):
         assert len(cells) <= 8
         for i, numbers in zip(batch, prefixes, strict=True):
             assert all(spelled[numbers[t]] == rows[i][: t + 1] for t in range(lengths[i]))
+
+
+def test_neither_copies_nor_tiny_rows_make_a_batch_unbounded():
+    tokens, bounds = joined([[1] * 500] * 100)
+    batches = by_prefix(tokens, bounds[:-1], np.diff(bounds), 4096)
+    assert max(map(len, batches)) == MAX_CELLS // 500
+    assert max(map(len, by_length(np.ones(5000, int), 4096))) == MAX_ROWS

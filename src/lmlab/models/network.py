@@ -129,7 +129,7 @@ class NetworkModel:
             return self.module(inputs).log_probs[:, -(last or time) :].cpu().numpy()
 
     def predict_targets(self, tokens: Tokens, targets: Tokens) -> Floats:
-        """The log-probabilities (rows, time) of just these next tokens, which counts find sooner."""
+        """The log-probabilities (rows, time) of just these next tokens; counts find them sooner."""
         inputs, wanted = as_inputs(self.module, tokens), as_inputs(self.module, targets)
         no_gradients = torch.inference_mode() if self.is_ours else torch.no_grad()
         with no_gradients, self._suited_to(tokens.size), running(self.idea):

@@ -10,14 +10,15 @@ import numpy as np
 from lmlab.core.arrays import ranges
 from lmlab.core.protocol import Tokens
 
-CELLS_PER_PREFIX = 16  # the most; attention still sees whole rows, which take memory
+MAX_ROWS = 256  # with `counts.recency`, even the shortest row holds thousands of earlier tokens
+MAX_CELLS = 1 << 14  # rows times their length: however much they share, attention sees them whole
 
 
 def by_length(lengths: Tokens, size: int) -> Iterator[Tokens]:
     """Batches of at most `size` tokens, padding included."""
     order = lengths.argsort(kind="stable")[::-1]
     while len(order):
-        rows = size // lengths[order[0]]
+        rows = min(size // lengths[order[0]], MAX_ROWS)
         yield order[:rows]
         order = order[rows:]
 
@@ -49,7 +50,7 @@ def by_prefix(tokens: Tokens, starts: Tokens, lengths: Tokens, size: int) -> Ite
     first = prefixes = time = 0
     for row, (length, old) in enumerate(zip(lengths[order].tolist(), shared.tolist(), strict=True)):
         prefixes, time = prefixes + length - old, max(time, length)
-        if prefixes > size or (row + 1 - first) * time > CELLS_PER_PREFIX * size:
+        if prefixes > size or (row + 1 - first) * time > MAX_CELLS:
             yield order[first:row]
             first, prefixes, time = row, length, length
     yield order[first:]
