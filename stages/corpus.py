@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from lmlab.core.files import atomic_folder, write_json
 from lmlab.core.folders import RAW, RECORDS
 from lmlab.core.params import Params
+from lmlab.corpus.account import describe
 from lmlab.corpus.gather import gather, refuse_to_replace
 from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.sources import locate
@@ -19,11 +20,9 @@ def main(params: Params) -> Path:
     INPUTS.add(Path(config.path))
     with atomic_folder(RAW) as out, TemporaryDirectory() as downloads:
         sources = locate(config, Path(downloads))
-        for remark in sources.remarks:
-            print(remark)
         summary = gather(sources, config, out)
         write_json(out / "summary.json", summary)
-    print("Documents: {documents:,}. Copies dropped: {duplicates:,}.".format(**summary))
+        print(*describe(sources, summary, out), sep="\n")
     return RECORDS / "corpus.json"
 
 

@@ -4,14 +4,14 @@ Spacing never counts. Whole copies have the same hash. Near copies are found by 
 1997): hash every passage of a document, and keep only the least. Two documents have the same
 least hash about as often as a passage of either is in both. So a few dozen such hashes, the
 document's sketch, tell what share of their passages two documents have in common.
+A pair that the sketches find is then compared in full.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lmlab.core.arrays import MIX, passage_hashes
+from lmlab.core.arrays import MIX, in_shared_passage, passage_hashes
 from lmlab.core.protocol import Tokens
 from lmlab.corpus.packed import END, Packed, blocks_of, digests
 
@@ -20,6 +20,8 @@ PASSAGE = 24  # bytes, so about five words
 SHORTEST = 300  # bytes; a shorter document has too few passages for a sketch
 SKETCH, BAND = 32, 4  # hashes in a sketch, and how many must agree for a closer look
 NEAR = 0.8  # the share of passages that near copies have in common
+MAX_NEW = 0.01  # the share of a near copy that may be its own, as corrections are
+BOOK = 100_000  # bytes; past this the sketch alone decides, as editions differ in their prefaces
 EMPTY = np.iinfo(np.uint32).max
 
 
@@ -63,24 +65,52 @@ def _first_alike(keys: Tokens) -> Tokens:
     return first[which]
 
 
-def _near_copies(sketches: Tokens) -> NDArray[np.bool_]:
-    """Comparing all pairs would be quadratic, so compare those that agree on a band of hashes."""
-    copies = np.zeros(len(sketches), bool)
+def _resembled(sketches: Tokens) -> Tokens:
+    """For each sketch, an earlier one that is much like it, or else itself.
+
+    Comparing all pairs would be quadratic, so compare those that agree on a band of hashes.
+    """
+    like = np.arange(len(sketches))
     for band in np.hsplit(sketches, SKETCH // BAND):
         first = _first_alike(band @ MIX ** np.arange(1, BAND + 1, dtype=np.uint64))
         later = np.flatnonzero(first < np.arange(len(first)))
         ours, theirs = sketches[later], sketches[first[later]]
         shared = ((ours == theirs) & (ours != EMPTY)).sum(1)
         either = ((ours != EMPTY) | (theirs != EMPTY)).sum(1)
-        copies[later] |= shared >= NEAR * np.maximum(either, SKETCH // 2)
-    return copies
+        near = later[shared >= NEAR * np.maximum(either, SKETCH // 2)]
+        like[near] = first[near]
+    return like
+
+
+def _adds_nothing(later: bytes, earlier: bytes) -> bool:
+    """A document with an end or a part of its own is no copy, however long a preamble it shares."""
+    later, earlier = later.translate(None, SPACES), earlier.translate(None, SPACES)
+    if later[-PASSAGE:] not in earlier:
+        return False
+    ours, theirs = np.frombuffer(later, np.uint8), np.frombuffer(earlier, np.uint8)
+    return bool(in_shared_passage(ours, [theirs], PASSAGE).mean() >= 1 - MAX_NEW)
 
 
 def originals(text: Packed) -> Tokens:
     """The documents that are not copies, in order."""
     if len(text) == 1:
         return np.zeros(1, np.int64)
+    sizes = text.stops - text.starts
     is_copy = _first_alike(digests(_unspaced(text))) < np.arange(len(text))
-    long = np.flatnonzero(~is_copy & (text.stops - text.starts >= SHORTEST))
-    is_copy[long] = _near_copies(_sketches(text, long))
+    long = np.flatnonzero(~is_copy & (sizes >= SHORTEST))
+    like = long[_resembled(_sketches(text, long))]
+    with text.path.open("rb") as file:
+
+        def read(document: int) -> bytes:
+            file.seek(text.starts[document])
+            return file.read(sizes[document])
+
+        for later, earlier in zip(long[like < long], like[like < long], strict=True):
+            is_copy[later] = sizes[later] > BOOK or _adds_nothing(read(later), read(earlier))
     return np.flatnonzero(~is_copy)
+
+
+def share_repeated(text: Packed, other: Packed) -> float:
+    """The share of a text that lies in documents which the other has too."""
+    repeated = np.isin(digests(_unspaced(text)), digests(_unspaced(other)))
+    return float(text.lengths[repeated].sum() / text.lengths.sum())

@@ -6,6 +6,7 @@ Each step takes blocks of text and gives blocks of text, so no file is ever held
 import codecs
 import mimetypes
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
@@ -13,48 +14,53 @@ from pathlib import Path
 
 from lmlab.core.errors import LabError
 from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END
-from lmlab.corpus.read import Undecodable, check_encoding, head, plain_name, read_blocks
-from lmlab.corpus.rows import is_table, read_rows
+from lmlab.corpus.read import (
+    Undecodable,
+    first_text,
+    head,
+    plain_name,
+    read_blocks,
+    refuse_disguised,
+)
+from lmlab.corpus.rows import as_block, is_named_as_table, is_table, read_rows
 from lmlab.corpus.settings import ReadOptions
 
-ANY_NUL = re.compile("\0")
-# As binary files and UTF-16 have them, and the lab's own texts do not.
-STRAY_NUL = re.compile("\0(?:[\0-\x08]|(?:[\x01-\x7f]\0){3})")
+# NULs as binary files and UTF-16 have them. One alone may be a slip, or the end of a document.
+BINARY = re.compile("\0(?:[\0-\x08]|(?:[\x01-\x7f]\0){3})")
 MEDIA = ("image/", "audio/", "video/", "font/", "application/pdf")
 _types = cache(mimetypes.MimeTypes)  # Python's own table, which is the same on every machine
 
 
-def is_text(path: Path, encoding: str, refused: re.Pattern[str] = ANY_NUL) -> bool:
-    """By its suffix, or else as git decides. It may still be in the wrong encoding."""
+def is_text(path: Path, encoding: str) -> bool:
+    """By its suffix, or else by its first NULs. It may still be in the wrong encoding."""
     kind = _types().guess_type(f"file{plain_name(path).suffix}")[0] or ""
-    if is_table(path) or kind.startswith("text/"):
+    if is_named_as_table(path) or kind.startswith("text/"):
         return True
     if kind.startswith(MEDIA):
         return False
-    check_encoding(encoding)
-    start = head(path)
-    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return is_utf16 or not refused.search(start.decode(encoding, "ignore"))
+    start = first_text(path, encoding)
+    if "\0" not in start or head(path).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return True
+    return not (BINARY.search(start) or "\ufffd" in start[:-1])
 
 
-def _plain(path: Path, encoding: str, refused: re.Pattern[str]) -> Iterator[str]:
+def plain_text(path: Path, encoding: str) -> Iterator[str]:
+    if not is_text(path, encoding):
+        refuse_disguised(path, head(path))
+        raise LabError(f"{path} is not a text file or a table; unpack or convert it first")
     offset = 0
     for block in read_blocks(path, encoding):
-        if "\0" in block and (nul := refused.search(block)):
+        if "\0" in block and (nul := BINARY.search(block)):
             raise Undecodable(f"{path} has a NUL at character offset {offset + nul.start()}")
         yield block
         offset += len(block)
 
 
-def _table(path: Path, options: ReadOptions) -> Iterator[str]:
+def table_text(path: Path, options: ReadOptions, dropped: Counter[str]) -> Iterator[str]:
     done = 0
-    for rows in read_rows(path, options):
-        texts = [text or "" for text in rows]
-        block = END_OF_TEXT.join([*texts, ""])
-        if block.count(END_OF_TEXT) > len(texts):
-            row = next(n for n, text in enumerate(texts, done + 1) if END_OF_TEXT in text)
-            raise LabError(f"{path}, row {row}: the text holds a NUL character")
-        yield block.replace("\r\n", "\n").replace("\r", "\n")
+    for texts in read_rows(path, options):
+        dropped["empty_rows"] += texts.count(None) + texts.count("")
+        yield as_block(texts, path, done)
         done += len(texts)
 
 
@@ -90,13 +96,10 @@ def joined(texts: Iterable[Iterable[str]]) -> Iterator[str]:
             begun, ended = True, block.endswith(END_OF_TEXT)
 
 
-def contents(path: Path, options: ReadOptions, refused: re.Pattern[str] = ANY_NUL) -> Iterator[str]:
-    """A plain file's text, or a table's rows."""
-    if not is_text(path, options.encoding, refused):
-        raise LabError(f"{path} is not a text file or a table; unpack or convert it first")
-    return _table(path, options) if is_table(path) else _plain(path, options.encoding, refused)
-
-
 def read_text(path: Path, options: ReadOptions) -> Iterator[str]:
     """A file to score. It may come from data/splits, where a NUL parts the documents."""
-    return joined([parted(contents(path, options, STRAY_NUL), options.separator)])
+    if is_table(path, options):
+        blocks = table_text(path, options, Counter())
+    else:
+        blocks = plain_text(path, options.encoding)
+    return joined([parted(blocks, options.separator)])

@@ -1,16 +1,16 @@
 """The corpus stage's work: from the params to the packed texts in data/raw."""
 
-import codecs
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import BLOCK, sha256_of
+from lmlab.core.files import sha256_of
 from lmlab.core.folders import CORPUS, GIVEN
 from lmlab.core.params import Json
-from lmlab.corpus.copies import originals
-from lmlab.corpus.documents import contents, joined, parted
+from lmlab.corpus.copies import originals, share_repeated
+from lmlab.corpus.documents import joined, parted, plain_text, table_text
 from lmlab.corpus.packed import Packed
 from lmlab.corpus.read import (
     MAX_BYTES,
@@ -20,36 +20,22 @@ from lmlab.corpus.read import (
     plain_name,
     refuse_mixed_encodings,
 )
+from lmlab.corpus.rows import text_fields
 from lmlab.corpus.settings import CorpusConfig
 from lmlab.corpus.sources import Sources
+from lmlab.corpus.trimming import within_markers, without_licence, without_nuls
 
 MIN_CHARACTERS, MIN_SCORED = 5_000, 200
 
 
-def _within_markers(blocks: Iterable[str], file: Path, config: CorpusConfig) -> Iterable[str]:
-    if not (config.start or config.end):
-        return blocks
-    text = b"".join(block.encode() for block in blocks)  # in a `str`, one emoji would quadruple it
-    start, stop = 0, len(text)
-    if config.start:
-        if (at := text.find(marker := config.start.strip("\n").encode())) < 0:
-            raise LabError(f"corpus.start {config.start!r} does not occur in {file}")
-        start = text.find(b"\n", at + len(marker)) + 1 or stop
-    if config.end:
-        if (at := text.find(config.end.strip("\n").encode(), start)) < 0:
-            raise LabError(f"corpus.end {config.end!r} does not occur in {file} after the start")
-        stop = text.rfind(b"\n", start, at) + 1
-    pieces = (text[at : min(at + BLOCK, stop)] for at in range(start, stop, BLOCK))
-    return codecs.iterdecode(pieces, "utf-8")
-
-
-def _training_text(files: list[Path], config: CorpusConfig) -> Iterator[str]:
-    texts = (_within_markers(contents(file, config), file, config) for file in files)
-    return joined(parted(text, config.separator) for text in texts)
-
-
-def _given_text(files: list[Path], config: CorpusConfig) -> Iterator[str]:
-    return joined(parted(contents(file, config), config.separator) for file in files)
+def _contents(
+    file: Path, sources: Sources, config: CorpusConfig, dropped: Counter[str]
+) -> Iterable[str]:
+    if sources.is_table(file):
+        return table_text(file, config, dropped)
+    blocks = without_nuls(plain_text(file, config.encoding), dropped)
+    has_markers = config.start is not None or config.end is not None
+    return blocks if has_markers else without_licence(blocks, dropped)
 
 
 def _write(blocks: Iterable[str], path: Path) -> Packed:
@@ -81,16 +67,6 @@ def _called(config: CorpusConfig) -> str:
     return "the text within the markers" if config.start or config.end else "the text"
 
 
-def try_reading(sources: Sources, config: CorpusConfig, needs_training: bool) -> None:
-    """Fail where `gather` would fail to read the files, but write nothing."""
-    check_size(sources.files)
-    with _one_encoding(sources.files, config.encoding):
-        characters = sum(map(len, _training_text(sources.train, config)))
-        _require(characters, MIN_CHARACTERS if needs_training else 0, _called(config))
-        for name, files in sources.given.items():
-            _require(sum(map(len, _given_text(files, config))), MIN_SCORED, f"the {name} text")
-
-
 def refuse_to_replace(folder: Path, config: CorpusConfig) -> None:
     """The stage's folder is written anew, so it must hold nothing of the user's."""
     has_run = (folder / "summary.json").exists()
@@ -102,9 +78,15 @@ def refuse_to_replace(folder: Path, config: CorpusConfig) -> None:
         raise LabError(f"the pipeline overwrites {folder}; move {theirs[0]} out of it, as to text/")
 
 
-def _corpus(files: list[Path], config: CorpusConfig, path: Path) -> tuple[Packed, int]:
+def _write_corpus(
+    sources: Sources, config: CorpusConfig, path: Path, dropped: Counter[str]
+) -> tuple[Packed, int]:
     """The text to train on and split, and how many copies were dropped from it."""
-    whole = _write(_training_text(files, config), path)
+    texts = (
+        within_markers(_contents(file, sources, config, dropped), file, config)
+        for file in sources.train
+    )
+    whole = _write(joined(parted(text, config.separator) for text in texts), path)
     if config.keep_copies or len(keep := originals(whole)) == len(whole):
         return whole, 0
     distinct = path.with_suffix(".distinct")
@@ -112,16 +94,34 @@ def _corpus(files: list[Path], config: CorpusConfig, path: Path) -> tuple[Packed
     return Packed.open(distinct.replace(path)), len(whole) - len(keep)
 
 
+def write_given(sources: Sources, config: CorpusConfig, out: Path, dropped: Counter[str]) -> None:
+    """The texts that are scored as they are."""
+    written = {}
+    for name, files in sources.given.items():
+        texts = (_contents(file, sources, config, dropped) for file in files)
+        blocks = joined(parted(text, config.separator) for text in texts)
+        written[name] = _write(blocks, out / GIVEN.name / f"{name}.txt")
+        _require(written[name].characters, MIN_SCORED, f"the {name} text")
+    if {"valid", "test"} <= written.keys():
+        share = share_repeated(written["test"], written["valid"])
+        if share > 0.5:
+            raise LabError(
+                f"{share:.0%} of the test text is also the validation text, on which settings are "
+                "chosen; give another test text, or none"
+            )
+
+
 def gather(sources: Sources, config: CorpusConfig, out: Path) -> Json:
     """Write the corpus and each given text into `out`, and describe the corpus."""
     check_size(sources.files)
+    dropped: Counter[str] = Counter()
     with _one_encoding(sources.files, config.encoding):
-        corpus, copies = _corpus(sources.train, config, out / CORPUS.name)
+        if config.field and sources.train and not any(map(sources.is_table, sources.files)):
+            text_fields(sources.train[0], config)  # fails, and says why
+        corpus, copies = _write_corpus(sources, config, out / CORPUS.name, dropped)
         what = f"{_called(config)}, less its copies," if copies else _called(config)
         _require(corpus.characters, MIN_CHARACTERS, what)
-        for name, files in sources.given.items():
-            given = _write(_given_text(files, config), out / GIVEN.name / f"{name}.txt")
-            _require(given.characters, MIN_SCORED, f"the {name} text")
+        write_given(sources, config, out, dropped)
     sha256 = sha256_of(corpus.path)
     # The hash stands for where the text came from, so that moving it retrains nothing.
     settings = config.model_dump(include={"field", "separator", "start", "end", "keep_copies"})
@@ -129,6 +129,7 @@ def gather(sources: Sources, config: CorpusConfig, out: Path) -> Json:
         "characters": corpus.characters,
         "documents": len(corpus),
         "duplicates": copies,
+        **+dropped,  # the counts that are not 0
         "sha256": sha256,
         "made_from": {"corpus": settings | {"sha256": sha256}},
     }

@@ -1,212 +1,177 @@
-"""The text in the rows of a table: JSON Lines, CSV, TSV or Parquet."""
+"""The rows of a table and their texts, from JSON, CSV, TSV or Parquet."""
 
-import csv
-import json
-import re
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
-from io import StringIO
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.json
 import pyarrow.parquet
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import BLOCK
-from lmlab.core.params import Json
-from lmlab.corpus.read import byte_blocks, named, open_bytes, plain_name, read_blocks, saved
-from lmlab.corpus.settings import ReadOptions
+from lmlab.core.protocol import END_OF_TEXT
+from lmlab.corpus import delimited, objects
+from lmlab.corpus.fields import NoTextColumn, find, guess, listed, same_name, sample_of, text_in
+from lmlab.corpus.read import byte_blocks, first_text, head, named, opening, plain_name
+from lmlab.corpus.settings import ReadOptions, StoredOptions
 
-Rows = Iterator[list[str | None]]  # in batches; None is an empty cell
-MAX_ROW = 1 << 28  # characters
-UNIT_SEPARATOR = "\x1f"
-SURROGATE = re.compile("[\ud800-\udfff]")
+type Texts = list[str | None]  # of a batch of rows; None where a row has none
 
-
-class NoTextColumn(LabError):
-    """The table may be sound, but nothing says where its text is."""
-
-
-def _column(path: Path, columns: list[str], strings: list[str], field: str | None) -> str:
-    """The column that was asked for, or `text`, or the only one of strings."""
-    wanted = field or "text"
-    alike = [name for name in columns if name.strip().casefold() == wanted.casefold()]
-    found = [name for name in alike if name == wanted] or alike or ([] if field else strings)
-    if len(found) != 1:
-        raise NoTextColumn(
-            f"{path} has {'several columns' if alike else 'no column'} named {wanted!r}; set "
-            f"corpus.field or --field to one of its columns: {named([*map(repr, columns)])}"
-        )
-    return found[0]
+FORMATS = {
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".json": "json",
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".parquet": "parquet",
+}
+PARQUET = b"PAR1"
+SAMPLED_ROWS = 100
 
 
-def _holds_strings(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+def is_named_as_table(path: Path) -> bool:
+    return plain_name(path).suffix in FORMATS
 
 
-def _column_in(path: Path, schema: pa.Schema, field: str | None) -> str:
-    strings = [column.name for column in schema if _holds_strings(column.type)]
-    return _column(path, schema.names, strings, field)
+def is_table(path: Path, options: ReadOptions) -> bool:
+    """By its name, or because the user asked for a field of it."""
+    asked = bool(options.field) and not isinstance(options, StoredOptions)
+    return asked or is_named_as_table(path)
 
 
-def _whole_lines(path: Path, encoding: str) -> Iterator[str]:
-    """The file in blocks that end where a line does."""
-    held: list[str] = []
-    for block in read_blocks(path, encoding):
-        lines, newline, rest = block.rpartition("\n")
-        if newline:
-            yield "".join([*held, lines, newline])
-            held.clear()
-        held.append(rest)
-        if sum(map(len, held)) > MAX_ROW:
-            raise LabError(f"{path} has a row past the limit of {MAX_ROW:,} characters")
-    yield "".join(held)
+def _format(path: Path, encoding: str) -> str:
+    if is_named_as_table(path):
+        return FORMATS[plain_name(path).suffix]
+    if head(path).startswith(PARQUET):
+        return "parquet"
+    return "json" if first_text(path, encoding).lstrip().startswith(("{", "[")) else "delimited"
 
 
-def _json_objects(path: Path, lines: str, first: int) -> Iterator[tuple[str, Json]]:
-    """Each row, and where it is."""
-    for number, line in enumerate(lines.split("\n"), first):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number}"
-        try:
-            row = json.loads(line)
-        except ValueError, RecursionError:
-            row = None
-        if not isinstance(row, dict):
-            # Few files named .json are tables, so a folder's may be passed over.
-            fault = NoTextColumn if plain_name(path).suffix == ".json" else LabError
-            message = f"{where}: not one whole JSON object"
-            if line.lstrip().startswith("["):
-                message += "; `jq -c '.[]'` turns an array into lines"
-            raise fault(message)
-        yield where, row
-
-
-def _json_column(path: Path, lines: str, first: int, field: str | None) -> str:
-    rows = [row for _, row in islice(_json_objects(path, lines, first), 100)]
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    strings = [key for key in columns if any(isinstance(row.get(key), str) for row in rows)]
-    return _column(path, columns, strings, field)
-
-
-def _json_strings(path: Path, lines: str, first: int, name: str) -> list[str | None]:
-    data = lines.encode()
-    blocks = pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-    schema = pa.schema([(name, pa.string())])
-    parsing = pa.json.ParseOptions(schema, unexpected_field_behavior="ignore")
-    with suppress(pa.ArrowInvalid, UnicodeDecodeError):
-        texts = pa.json.read_json(pa.BufferReader(data), blocks, parsing)[name]
-        if not texts.null_count:
-            return texts.to_pylist()
-    # Pyarrow names no line, takes a missing key for a null, and refuses a row of over 1 MB.
-    return [_json_string(where, row, name) for where, row in _json_objects(path, lines, first)]
-
-
-def _json_string(where: str, row: Json, name: str) -> str | None:
-    if name not in row or not isinstance(text := row[name], str | None):
-        raise LabError(f"{where}: the row has no string named {name!r}")
-    if text and SURROGATE.search(text):
-        raise LabError(f"{where}: half of a surrogate pair, which is no character")
-    return text
-
-
-def _json_lines(path: Path, options: ReadOptions) -> Rows:
-    name, line = None, 1
-    for lines in _whole_lines(path, options.encoding):
-        if lines.strip():
-            if name is None:
-                name = _json_column(path, lines, line, options.field)
-            yield _json_strings(path, lines, line, name)
-        line += lines.count("\n")
-
-
-def _delimiter(path: Path, options: ReadOptions) -> str:
-    """The suffix's, unless the header has more of another: spreadsheets often write semicolons."""
-    header = next(_whole_lines(path, options.encoding)).lstrip("\n").partition("\n")[0]
-    if header.strip('" ').casefold() == (options.field or "text").casefold():
-        return UNIT_SEPARATOR  # with one column, a comma is just text
-    usual = "\t" if plain_name(path).suffix == ".tsv" else ","
-    return max(usual + "\t;,|", key=header.count)
-
-
-def _longest_row(path: Path, encoding: str, delimiter: str, quoted: bool) -> int:
-    """Checks every row, as pyarrow lets a stray quote swallow later ones, and names no line."""
-    csv.field_size_limit(MAX_ROW)
-    lines = (line for block in _whole_lines(path, encoding) for line in StringIO(block))
-    rows = csv.reader(lines, delimiter=delimiter, quotechar='"' if quoted else None, strict=True)
-    width, longest, line = 0, 0, 1
+@contextmanager
+def _plain_errors(path: Path) -> Iterator[None]:
     try:
-        for row in rows:
-            width = width or len(row)
-            if len(row) != width and "".join(row).strip():
-                cells = f"{len(row)} cells, but the header, which must come first, has {width}"
-                raise LabError(f"{path}, line {line}: {cells}")
-            longest, line = max(longest, sum(map(len, row)) + width), rows.line_num + 1
-    except csv.Error as error:
-        if quoted and plain_name(path).suffix == ".tsv":
-            raise
-        raise LabError(f"{path}, line {line}: a quotation mark is out of place ({error})") from None
-    return longest
+        yield
+    except (pa.ArrowException, OSError, UnicodeError, RecursionError) as error:
+        raise LabError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from None
 
 
-def _delimited(path: Path, options: ReadOptions) -> Rows:
-    delimiter, quoted = _delimiter(path, options), True
-    try:
-        longest = _longest_row(path, options.encoding, delimiter, quoted)
-    except csv.Error:  # TSV comes in two kinds, and in this one a quotation mark is just text
-        quoted = False
-        longest = _longest_row(path, options.encoding, delimiter, quoted)
-    if not longest:
-        return
-    size = BLOCK + 4 * longest  # a row must fit in a block, at up to four bytes a character
-    quote = '"' if quoted else False
-    blocks = pa.csv.ReadOptions(use_threads=False, block_size=size, encoding=options.encoding)
-    parsing = pa.csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=True)
-    parsing.invalid_row_handler = lambda _: "skip"  # only blank lines are left to be invalid
-    with open_bytes(path) as file, pa.csv.open_csv(file, blocks, parsing) as table:
-        name = _column_in(path, table.schema, options.field)
-    only = pa.csv.ConvertOptions(column_types={name: pa.string()}, include_columns=[name])
-    with open_bytes(path) as file, pa.csv.open_csv(file, blocks, parsing, only) as table:
-        yield from (batch[0].to_pylist() for batch in table)
-
-
-def _parquet(path: Path, options: ReadOptions) -> Rows:
+def _parquet(path: Path, only: list[str] | None) -> Iterator[pa.Table]:
     with ExitStack() as stack:
         # Parquet is read from its end. Its name may also tell of the compression inside it.
-        with path.open("rb") as file:
-            packed = file.read(4) != b"PAR1"
-        plain = stack.enter_context(saved(byte_blocks(path), "table")) if packed else path
-        table = pa.parquet.ParquetFile(plain, buffer_size=BLOCK, pre_buffer=False)
-        stack.enter_context(table)
-        name = _column_in(path, table.schema_arrow, options.field)
-        if not _holds_strings(kind := table.schema_arrow.field(name).type):
-            raise NoTextColumn(f"{path}: the column {name!r} holds {kind}, not strings")
-        rows = min(1 + table.metadata.num_rows * BLOCK // plain.stat().st_size, 1024)
-        for batch in table.iter_batches(rows, columns=[name], use_threads=False):
-            yield batch[0].to_pylist()
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
+        if file.read(4) != PARQUET:
+            file = stack.enter_context(TemporaryFile())
+            file.writelines(byte_blocks(path))
+        size = file.seek(0, 2)
+        table = pa.parquet.ParquetFile(file, buffer_size=BLOCK, pre_buffer=False)
+        rows = min(1 + table.metadata.num_rows * BLOCK // size, 1024)
+        for batch in table.iter_batches(rows, columns=only, use_threads=False):
+            yield pa.table(batch)
 
 
-READERS: dict[str, Callable[[Path, ReadOptions], Rows]] = {
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
-    ".json": _json_lines,
-    ".csv": _delimited,
-    ".tsv": _delimited,
-    ".parquet": _parquet,
-}
+def _tables(path: Path, options: ReadOptions, only: list[str] | None = None) -> Iterator[pa.Table]:
+    if _format(path, options.encoding) == "parquet":
+        return _parquet(path, only)
+    return delimited.tables(path, options, only)
 
 
-def is_table(path: Path) -> bool:
-    return plain_name(path).suffix in READERS
+def text_fields(path: Path, options: ReadOptions) -> list[str]:
+    """The fields that were asked for, or `text`, or the one that plainly is the text."""
+    with _plain_errors(path):
+        if (kind := _format(path, options.encoding)) == "json":
+            batches = ([row for _, row in each] for each in objects.batches(path, options.encoding))
+        else:
+            batches = (table[:SAMPLED_ROWS].to_pylist() for table in _tables(path, options))
+        rows = list(islice(chain.from_iterable(islice(batches, 4)), SAMPLED_ROWS))
+    sample = sample_of(rows)
+    if options.field or any(same_name(name, "text") for name in sample):
+        return [find(path, sample, field) for field in listed(options.field or "text") if rows]
+    if kind == "delimited" and not delimited.are_names(name.strip() for name in sample):
+        raise NoTextColumn(
+            f"{path} seems to have no header, as it starts with {named([*map(opening, sample)])}; "
+            "add a first line that names the text's column `text`, or if that line is the header, "
+            "set corpus.field or --field to one of its cells"
+        )
+    return [guess(sample) or find(path, sample, "text")] if rows else []
 
 
-def read_rows(path: Path, options: ReadOptions) -> Rows:
-    try:
-        yield from READERS[plain_name(path).suffix](path, options)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise LabError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from None
+def has_field(path: Path, options: ReadOptions) -> bool:
+    """Whether the file begins as a table with the field that was asked for."""
+    if not options.field:
+        return False
+    if _format(path, options.encoding) == "delimited":
+        header = delimited.find_header(path, options)
+        field = listed(options.field)[0]
+        return header is not None and any(same_name(name, field) for name in header.names)
+    first = listed(options.field)[0].partition(".")[0]
+    return head(path).startswith(PARQUET) or f'"{first}"' in first_text(path, options.encoding)
+
+
+def _texts_in(table: pa.Table, fields: list[str], path: Path, done: int) -> Texts:
+    """`done` rows came before these."""
+    if len(fields) == 1 and fields[0] in table.column_names:
+        column = table[fields[0]]
+        if column.type in (pa.string(), pa.large_string()):
+            return column.to_pylist()
+        if pa.types.is_primitive(column.type) and column.null_count < len(column):
+            raise NoTextColumn(f"{path}: the column {fields[0]!r} holds {column.type}, not strings")
+    rows = enumerate(table.to_pylist(), done + 1)
+    return [text_in(row, fields, f"{path}, row {number}") for number, row in rows]
+
+
+def as_block(texts: Texts, path: Path, done: int) -> str:
+    """Each text with an end of text after it, and with every line end as a newline."""
+    strings = [text or "" for text in texts]
+    block = END_OF_TEXT.join([*strings, ""])
+    if block.count(END_OF_TEXT) > len(strings):
+        row = next(n for n, text in enumerate(strings, done + 1) if END_OF_TEXT in text)
+        raise LabError(f"{path}, row {row}: the text holds a NUL character; remove it")
+    return block.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_rows(path: Path, options: ReadOptions) -> Iterator[Texts]:
+    """The texts alone, in batches."""
+    if not (fields := text_fields(path, options)):
+        return
+    with _plain_errors(path):
+        if _format(path, options.encoding) == "json":
+            yield from objects.texts(path, options.encoding, fields)
+            return
+        done = 0
+        for table in _tables(path, options, only=fields):
+            yield _texts_in(table, fields, path, done)
+            done += len(table)
+
+
+def _with_texts(path: Path, options: ReadOptions) -> Iterator[tuple[pa.Table, Texts]]:
+    fields = text_fields(path, options)
+    if _format(path, options.encoding) == "json":
+        for table, rows in objects.tables(path, options.encoding):
+            yield table, [text_in(row, fields, where, required=False) for where, row in rows]
+        return
+    done = 0
+    for table in _tables(path, options):
+        yield table, _texts_in(table, fields, path, done)
+        done += len(table)
+
+
+def read_table(path: Path, options: ReadOptions) -> Iterator[tuple[pa.Table, Texts]]:
+    """Every row with all its columns, in batches of one schema, and its text as it is scored."""
+    done = 0
+    with _plain_errors(path):
+        for table, texts in _with_texts(path, options):
+            cleaned = as_block(texts, path, done).split(END_OF_TEXT)[:-1]
+            yield table, [text or None for text in cleaned]
+            done += len(texts)
+
+
+def read_batches(path: Path, options: ReadOptions) -> Iterator[pa.Table]:
+    """The columns alone, of a table that need have no field of text."""
+    with _plain_errors(path):
+        if _format(path, options.encoding) == "json":
+            yield from (table for table, _ in objects.tables(path, options.encoding))
+        else:
+            yield from _tables(path, options)

@@ -27,8 +27,12 @@ class ReadOptions(Config):
     """How a file becomes documents."""
 
     encoding: str = "utf-8"
-    field: str | None = None  # the column of a table that holds the text
+    field: str | list[str] | None = None  # where a table's text is; it makes any file a table
     separator: str | None = None  # parts documents, as <|endoftext|> does; "" lets neither
+
+
+class StoredOptions(ReadOptions):
+    """With the field that a model was trained on, which applies only to files named as tables."""
 
 
 class CorpusConfig(ReadOptions):

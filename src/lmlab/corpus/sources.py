@@ -1,25 +1,31 @@
 """From a lab's `corpus` params to the files of each text."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lmlab.core.errors import LabError
 from lmlab.corpus.choosing import included, kept, readable, remarks, with_splits
 from lmlab.corpus.download import fetch
 from lmlab.corpus.listing import Found, refuse_inner_projects, survey
-from lmlab.corpus.settings import CorpusConfig, Pinned, local_paths
+from lmlab.corpus.rows import has_field, is_named_as_table
+from lmlab.corpus.settings import CorpusConfig, Pinned, ReadOptions, local_paths
 
 
 @dataclass(frozen=True)
 class Sources:
     train: list[Path]
     given: dict[str, list[Path]]  # the texts that are scored as they are, by name
-    remarks: list[str]
+    remarks: list[str]  # on what was left out
+    options: ReadOptions
 
     @property
     def files(self) -> list[Path]:
         return [file for files in (self.train, *self.given.values()) for file in files]
+
+    def is_table(self, file: Path) -> bool:
+        """Plain text may lie beside tables, so a field makes a table only of a file with it."""
+        return is_named_as_table(file) or has_field(file, self.options)
 
 
 def sort_out(found: Found, given: dict[str, Found], config: CorpusConfig) -> Sources:
@@ -31,12 +37,12 @@ def sort_out(found: Found, given: dict[str, Found], config: CorpusConfig) -> Sou
     spare = [file for name in by_name.keys() & config.given for file in by_name.pop(name)]
     found |= dict.fromkeys(sorted(spare), "named as a split that the params give")
     given = {name: readable(each, config) for name, each in given.items()}
-    said = remarks(found, by_name) + [line for each in given.values() for line in remarks(each, {})]
+    said = [line for each in (found, *given.values()) for line in remarks(each)]
     files = by_name | {name: kept(each) for name, each in given.items()}
     for name, each in ({"training": found} | given).items():
         if each and not kept(each):
-            raise LabError(f"no file is left for the {name} text. {'. '.join(remarks(each, {}))}")
-    return Sources(kept(found), files, said)
+            raise LabError(f"no file is left for the {name} text. {'. '.join(remarks(each))}")
+    return Sources(kept(found), files, said, config)
 
 
 def _below(found: Found, name: str, paths: list[Path], top: Path) -> Found:
@@ -74,4 +80,4 @@ def locate(config: CorpusConfig, downloads: Path) -> Sources:
     if sources.train:
         raise LabError(f"{config.path} holds text and corpus.url is set; set it to null")
     train = fetch(config.url, config.sha256 or "", downloads / "train")
-    return Sources([train], sources.given, sources.remarks)
+    return replace(sources, train=[train])

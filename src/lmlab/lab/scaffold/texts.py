@@ -1,14 +1,17 @@
 """Bringing the user's texts into a new lab."""
 
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from os.path import commonpath, normpath
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from lmlab.core.params import Json, parse
+from lmlab.corpus.account import describe
 from lmlab.corpus.choosing import included
-from lmlab.corpus.gather import try_reading
+from lmlab.corpus.gather import gather, write_given
 from lmlab.corpus.listing import GIT, LITTER, UNSEEN, Found, survey
 from lmlab.corpus.settings import CorpusConfig, Pinned, local_paths
 from lmlab.corpus.sources import Sources, sort_out
@@ -70,9 +73,14 @@ def find_texts(paths: Sequence[Path], settings: Json) -> tuple[CorpusConfig, Sou
 
 
 def add_texts(lab: Path, paths: Sequence[Path], **settings: Any) -> Json:
-    """Copy the texts into the lab, say what was left out, and give the params that read them."""
+    """Copy the texts into the lab, say what was read, and give the params that read them."""
     config, sources = find_texts(paths, settings)
-    try_reading(sources, config, needs_training=bool(paths))  # now, under the user's own names
+    with TemporaryDirectory(dir=lab) as raw:  # a trial, whose errors have the user's own names
+        if paths:
+            account = describe(sources, gather(sources, config, Path(raw)), Path(raw))
+        else:
+            write_given(sources, config, Path(raw), Counter())
+            account = sources.remarks
 
     # Globs are matched again in the lab, so under them a file must keep its name.
     _copy_training(sources.train, paths, lab, keep_names=bool(config.include))
@@ -82,6 +90,6 @@ def add_texts(lab: Path, paths: Sequence[Path], **settings: Any) -> Json:
     for name, files in sources.given.items():
         block: Any = params["others"] if name in config.others else params
         block[name] = _copy_given(files, lab, name)
-    for remark in sources.remarks:
-        print(remark)
+    for line in account:
+        print(line)
     return {"corpus": params}
