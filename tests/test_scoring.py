@@ -102,8 +102,8 @@ def test_mixture_weights_recover_the_source():
     assert fit_weights(-np.log2([a[tokens], b[tokens]])) == pytest.approx([0.3, 0.7], abs=0.02)
 
 
-def test_a_model_of_one_document_scores_a_table_with_newlines_between_its_rows():
+def test_a_model_of_one_document_streams_a_table_with_newlines_between_its_rows():
     Path("rows.csv").write_text("id,text\n1,abc\n2,fed\n")
     for tokenizer in (None, BpeTokenizer([])):
         model = loaded(tiny.saved_ngram(tiny.dataset(tiny.random_text(99), tokenizer)))
-        assert model.score("rows.csv") == model.score_text("abc\nfed")
+        assert model.score("rows.csv", stream=True) == model.score_text("abc\nfed")

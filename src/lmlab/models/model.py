@@ -9,7 +9,6 @@ from pydantic import NonNegativeInt, PositiveInt
 lazy from pandas import DataFrame
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import refuse_foreign
 from lmlab.core.params import Runtime, lookup, parse
 from lmlab.core.saved import SavedModel
 from lmlab.corpus.documents import read_text
@@ -20,12 +19,15 @@ from lmlab.export.formats import export
 from lmlab.models import frames
 from lmlab.models.loading import build
 from lmlab.ngram.model import NgramModel
-from lmlab.report.page import ShadedScore, is_page, shaded, spelling
+from lmlab.report.page import spelling
+from lmlab.rows.files import Outputs, score_file, score_string
+from lmlab.rows.lists import score_list
+from lmlab.rows.pairs import Pairs, score_pairs
+from lmlab.rows.texts import Reading
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.writing import write
-from lmlab.scoring.tables import Columns, Score, is_token_table, join, token_rows, written
+from lmlab.scoring.tables import Columns, Score, join
 from lmlab.scoring.texts import ScoredText
-from lmlab.scoring.windows import sliding
 from lmlab.tokenizers.tokens import decode, encode
 lazy from lmlab.models.inside import Inside
 lazy from lmlab.models.network import NetworkModel
@@ -35,6 +37,12 @@ type File = str | Path
 
 def _count(count: int | None) -> int | None:
     return parse(PositiveInt | None, count, "count")
+
+
+def _file(file: File) -> Path:
+    if Path(file).is_dir():
+        raise LabError(f"{file} is a folder")
+    return Path(file)
 
 
 class Model:
@@ -86,35 +94,44 @@ class Model:
         file: File,
         *,
         encoding: str = "utf-8",
-        field: str | None = None,
+        field: str | list[str] | None = None,
         separator: str | None = None,
         tokens: File | None = None,
         html: File | None = None,
+        rows: File | None = None,
+        words: File | None = None,
+        stream: bool = False,
+        end: bool = False,
     ) -> Score:
-        """The loss on a text file; also as a Parquet table of `tokens` and as an `html` page."""
-        paths = [Path(path).resolve() for path in (file, tokens, html) if path]
-        if len(set(paths)) < len(paths):
-            raise LabError("the text, the table and the page must be different files")
-        if Path(file).is_dir():
-            raise LabError(f"{file} is a folder")
-        for out, is_ours in ((tokens, is_token_table), (html, is_page)):
-            if out:
-                refuse_foreign(Path(out), is_ours)
-        with rereadable(Path(file)) as path:
-            text = self.read(path, self.read_options(encoding, field, separator))
-            if html:
-                title, tokenizer = f"{Path(file).name} under {self.name}", self.raw.tokenizer
-                predictions = sliding(self.raw, text.tokens)
-                predictions = shaded(predictions, tokenizer, text.tokens, Path(html), title)
-                rows = text.placed(token_rows(tokenizer, predictions, text.tokens))
-            elif tokens:
-                rows = text.rows()
-            else:
-                return ShadedScore.of(text)
-            return ShadedScore.of(text, written(rows, Path(tokens)) if tokens else rows)
+        """The loss on a file. Its rows or documents are read alone, unless it is one `stream`.
 
-    def score_text(self, text: str) -> Score:
-        return ShadedScore.of(ScoredText(self.raw, lambda: [text]))
+        `rows`, `words` and `tokens` name tables to write, and `html` a page. With `end`, the end
+        of each row is scored too.
+        """
+        options = self.read_options(encoding, field, separator)
+        paths = [Path(path) if path else None for path in (rows, words, tokens, html)]
+        outputs = Outputs(f"{Path(file).name} under {self.name}", *paths)
+        reading = Reading(self.raw, options.separator, end)
+        return score_file(reading, _file(file), options, stream, outputs)
+
+    def score_text(self, text: str, *, stream: bool = False, end: bool = False) -> Score:
+        """As `score` gives it for a file that holds this text."""
+        return score_string(self._reading(end), text, stream)
+
+    def score_texts(
+        self, texts: Iterable[str], prefixes: Iterable[str] | None = None, *, end: bool = False
+    ) -> DataFrame:
+        """A row for each text, read alone after any prefix, which is not scored."""
+        return score_list(self._reading(end), texts, prefixes)
+
+    def pairs(self, file: File, *, encoding: str = "utf-8", end: bool = False) -> Pairs:
+        """The accuracy on a table's minimal pairs, from `sentence_good` and `sentence_bad`."""
+        options = parse(ReadOptions, {"encoding": encoding}, "")
+        with rereadable(_file(file)) as path:
+            return score_pairs(self._reading(end), path, options)
+
+    def _reading(self, end: bool) -> Reading:
+        return Reading(self.raw, lookup(self.config, "made_from.corpus.separator"), end)
 
     def rows(self, blocks: Iterable[str]) -> Iterator[Columns]:
         """The per-token table of a text, in parts."""
@@ -143,7 +160,9 @@ class Model:
     def _primed(self, text: str) -> list[int]:
         return [self.raw.primer, *self.encode(text)]
 
-    def read_options(self, encoding: str, field: str | None, separator: str | None) -> ReadOptions:
+    def read_options(
+        self, encoding: str, field: str | list[str] | None, separator: str | None
+    ) -> ReadOptions:
         """How to read a file: as asked, or else as the model's own corpus was read."""
         own = lookup(self.config, "made_from.corpus") or {}
         field = own.get("field") if field is None else field

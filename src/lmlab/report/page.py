@@ -2,15 +2,16 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from html import escape
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 import numpy as np
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import atomic
-from lmlab.core.protocol import Floats, LanguageModel, Tokenizer, Tokens
+from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END, Floats, LanguageModel, Tokenizer, Tokens
 from lmlab.scoring.tables import Columns, Score
 from lmlab.scoring.texts import ScoredText
 from lmlab.scoring.windows import bits_of, sliding, with_targets
@@ -69,25 +70,50 @@ class Shader:
             self.tips.append("\n".join([f"{self.names[token]}: {bits:z.2f} bits", *lines]))
             self.bits += bits
             if text := self.decoder.decode(self.pieces[token]):
+                text = text.replace(END_OF_TEXT, WRITTEN_END)
                 yield escape(text), min(round(self.bits), SHADES), escape("\n\n".join(self.tips))
                 self.tips, self.bits = [], 0.0
 
 
-def shaded(
-    predictions: Iterator[Floats], tokenizer: Tokenizer, tokens: Tokens, path: Path, title: str
-) -> Iterator[Floats]:
-    """Pass the predictions on while the page is written."""
-    if len(tokens) > MAX_TOKENS + 1:
-        raise LabError(f"the text has {len(tokens) - 1:,} tokens; a page holds {MAX_TOKENS:,}")
-    shader = Shader(tokenizer)
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as page:
-        page.write(_head(title))
+class Page:
+    def __init__(self, file: IO[str], model: LanguageModel) -> None:
+        self.file, self.model = file, model
+        self.shader, self.tokens = Shader(model.tokenizer), 0
+
+    def _reserve(self, tokens: int) -> None:
+        self.tokens += tokens
+        if self.tokens > MAX_TOKENS:
+            raise LabError(
+                f"the text has {self.tokens:,} tokens or more; a page holds {MAX_TOKENS:,}"
+            )
+
+    def _write(self, log_p: Floats, targets: Tokens) -> None:
+        for text, shade, tip in self.shader.spans(log_p, targets):
+            kind = f"b{shade} end" if text.startswith("\n") else f"b{shade}"
+            self.file.write(f'<span class="{kind}" data-tip="{tip}">{text}</span>')
+
+    def passing(self, predictions: Iterator[Floats], tokens: Tokens) -> Iterator[Floats]:
+        """Pass a text's predictions on while they are written."""
+        self._reserve(len(tokens) - 1)
         for log_p, targets in with_targets(predictions, tokens):
-            for text, shade, tip in shader.spans(log_p, targets):
-                kind = f"b{shade} end" if text.startswith("\n") else f"b{shade}"
-                page.write(f'<span class="{kind}" data-tip="{tip}">{text}</span>')
+            self._write(log_p, targets)
             yield log_p
-        page.write("</pre></html>\n")
+
+    def add_rows(self, sequences: list[Tokens]) -> None:
+        """Each is read alone, and has a line to itself."""
+        self._reserve(sum(map(len, sequences)) - len(sequences))
+        for tokens in sequences:
+            for log_p, targets in with_targets(sliding(self.model, tokens), tokens):
+                self._write(log_p, targets)
+            self.file.write("\n")
+
+
+@contextmanager
+def shaded_page(path: Path, model: LanguageModel, title: str) -> Iterator[Page]:
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write(_head(title))
+        yield Page(file, model)
+        file.write("</pre></html>\n")
 
 
 def is_page(path: Path) -> bool:
@@ -101,22 +127,28 @@ class ShadedScore(Score):
 
     __slots__ = ("_model", "_shown")  # apart from the metrics, which are all that is compared
     _model: LanguageModel
-    _shown: Tokens
+    _shown: list[Tokens]  # sequences that are read alone
 
     @classmethod
     def of(cls, text: ScoredText, rows: Iterable[Columns] | None = None) -> Self:
         score = cls(**vars(text.score(rows)))
-        score._model, score._shown = text.model, text.tokens[: 1 + MAX_SHOWN].copy()
-        return score
+        return score.showing(text.model, [text.tokens[: 1 + MAX_SHOWN].copy()])
 
-    def _repr_html_(self) -> str:
+    def showing(self, model: LanguageModel, sequences: list[Tokens]) -> Self:
+        self._model, self._shown = model, sequences
+        return self
+
+    def _spans(self, shader: Shader, tokens: Tokens) -> str:
         """With inline styles, as a style sheet would restyle the whole notebook."""
-        shader = Shader(self._model.tokenizer)
-        spans = "".join(
+        return "".join(
             f'<span style="background: {_colour(shade)}" title="{tip}">{text}</span>'
-            for log_p, targets in with_targets(sliding(self._model, self._shown), self._shown)
+            for log_p, targets in with_targets(sliding(self._model, tokens), tokens)
             for text, shade, tip in shader.spans(log_p, targets)
         )
+
+    def _repr_html_(self) -> str:
+        shader = Shader(self._model.tokenizer)
+        spans = "\n".join(self._spans(shader, tokens) for tokens in self._shown)
         lead = f"Scored {self.describe()} over {self.tokens:,} tokens"
         if self.tokens > MAX_SHOWN:
             lead += f", of which the first {MAX_SHOWN:,} are shown"
