@@ -1,13 +1,15 @@
 """The examples of the pages that need no lab, run as they are written."""
 
+import json
 import re
 import shlex
 from pathlib import Path
 
+import checkpoints
 import pytest
 import tiny
 
-from lmlab import cli
+from lmlab import api, cli
 
 
 def run(monkeypatch, page, heading=None):
@@ -40,6 +42,20 @@ def test_kenlm_gives_our_bits_by_the_recipe(kenlm):
     scope["model"].export("trigrams.arpa")
     exec(dict(tiny.examples("exchange.md", "### ARPA"))["python"], scope)
     assert scope["bits"] == pytest.approx(scope["model"].score_text(scope["text"]).bits, rel=1e-4)
+
+
+def test_the_three_jobs_of_scoring(monkeypatch, capfd):
+    checkpoints.checkpoint(checkpoints.GPT2, "gpt2")
+    load = api.load
+    monkeypatch.setattr(api, "load", lambda model: load(model.split("/")[-1]))
+    Path("items.csv").write_text("condition,text\nplain,A name is bound.\nodd,A name are bound.\n")
+    Path("pairs.csv").write_text("sentence_good,sentence_bad\nIt is.,It are.\n")
+    crawl = ["buy cheap pills now " * 9, tiny.TEXT[:500]]
+    Path("crawl.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in crawl))
+    run(monkeypatch, "scoring.md")
+    printed = capfd.readouterr().out
+    assert all(part in printed for part in ("Accuracy: ", "odd  ", "two the king."))
+    assert json.loads(Path("kept.jsonl").read_text())["text"] == crawl[1]
 
 
 def test_the_look_inside(monkeypatch):

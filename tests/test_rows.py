@@ -98,7 +98,7 @@ def test_a_corrected_word_pays_for_the_space_after_it(gpt2):
     write_rows("in.jsonl", [{"text": "if"}, {"text": None}, {"text": "".join(words)}])
     ours.score("in.jsonl", words="out.csv")
     found = pd.read_csv("out.csv").query("row == 2")
-    opens = [ours.decode([token])[0] in " \t\n\r\v\f\0" for token in range(ours.vocab_size)]
+    opens = [ours.decode([token])[0] in " \0" for token in range(ours.vocab_size)]
     starts = [ours.encode("".join(words[:count])) for count in range(1, 5)]
     read = np.array([chosen(bits, tokens).sum() for tokens in starts])
     space = np.array([-np.log2(np.exp2(-bits(tokens)[-1, opens]).sum()) for tokens in starts])

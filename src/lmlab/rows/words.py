@@ -4,6 +4,8 @@ A word is what spaces part, and its tokens include the spaces before it. But a w
 until a space follows, so the corrected value (Pimentel and Meister 2024, Oh and Schuler 2024) is
 
     bits(word) + bits(a space comes next, after the word) - bits(the same, before the word)
+
+As in those papers, the end of the text counts as a space.
 """
 
 import numpy as np
@@ -43,8 +45,8 @@ def _word_starts(batch: Batch, text: str, rows: Tokens, offsets: Tokens) -> Toke
 
 def _corrections(batch: Batch, starts: Tokens, ends: Tokens) -> Floats:
     """For words from the places `starts` up to `ends`. It gives the batch its bits on the way."""
-    pieces, end = batch.model.tokenizer.pieces, END_OF_TEXT.encode()
-    opens = np.array([piece[:1].isspace() or piece == end for piece in pieces])
+    pieces, end = batch.model.tokenizer.pieces, batch.reading.end_text.encode()
+    opens = np.array([piece.startswith((b" ", end)) for piece in pieces])
     closes = np.array([piece[-1:].isspace() or piece == end for piece in pieces])
     batch.token_bits, gap = sequence_bits_and_mass(batch.model, batch.tokens, batch.bounds, opens)
     before = gap[starts - 1] * opens[batch.tokens[starts]]
