@@ -13,7 +13,7 @@ from lmlab.core.params import Runtime, lookup, parse
 from lmlab.core.saved import SavedModel
 from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import rereadable
-from lmlab.corpus.settings import ReadOptions
+from lmlab.corpus.settings import ReadOptions, StoredOptions
 from lmlab.export.arpa import words_of
 from lmlab.export.formats import export
 from lmlab.models import frames
@@ -165,10 +165,11 @@ class Model:
     ) -> ReadOptions:
         """How to read a file: as asked, or else as the model's own corpus was read."""
         own = lookup(self.config, "made_from.corpus") or {}
+        kind = StoredOptions if field is None else ReadOptions
         field = own.get("field") if field is None else field
         separator = own.get("separator") if separator is None else separator
         options = {"encoding": encoding, "field": field, "separator": separator}
-        return parse(ReadOptions, options, "")
+        return parse(kind, options, "")
 
     def read(self, path: Path, options: ReadOptions) -> ScoredText:
         return ScoredText(self.raw, partial(read_text, path, options))

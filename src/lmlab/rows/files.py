@@ -26,7 +26,7 @@ from lmlab.rows.words import WORD_COLUMNS, word_table
 from lmlab.scoring.tables import TOKEN_COLUMNS, Columns, Score, model_rows, token_rows, written
 from lmlab.scoring.texts import ScoredText, Tally
 from lmlab.scoring.windows import sliding
-lazy from lmlab.rows.outputs import check_format, columns_of, table_file
+lazy from lmlab.rows.outputs import TableFile, check_format, columns_of
 
 MAX_DOCUMENT = 1 << 25  # characters, since a row is held whole
 MAX_NOTES = 5
@@ -137,15 +137,15 @@ def _table_batches(reading: Reading, path: Path, options: ReadOptions) -> Batche
 def _alone(reading: Reading, batches: Batches, out: Outputs) -> Score:
     total = Total(reading, explain=not out.rows)
     with ExitStack() as stack, progress("rows") as bar:
-        rows = out.rows and stack.enter_context(table_file(out.rows))
-        words = out.words and stack.enter_context(table_file(out.words))
-        tokens = out.tokens and stack.enter_context(table_file(out.tokens, ".parquet"))
+        rows = out.rows and TableFile(stack, out.rows)
+        words = out.words and TableFile(stack, out.words)
+        tokens = out.tokens and TableFile(stack, out.tokens, ".parquet")
         page = out.html and stack.enter_context(shaded_page(out.html, reading.model, out.title))
         for columns, batch in batches:
             if words and batch.scored.any():  # first, as it finds the tokens' bits on its way
                 words.add(word_table(batch, total.rows))
             if rows:
-                rows.add(batch.table(), columns)
+                rows.add(columns, batch.table())
             if tokens and batch.scored.any():
                 tokens.add(token_table(batch, total.rows))
             if page:

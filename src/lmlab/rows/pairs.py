@@ -13,7 +13,7 @@ import pyarrow as pa
 from lmlab.core.errors import LabError
 from lmlab.core.params import Json
 from lmlab.corpus.read import named
-from lmlab.corpus.rows import is_table, read_batches
+from lmlab.corpus.rows import read_batches
 from lmlab.corpus.settings import ReadOptions
 from lmlab.rows.progress import printable, progress
 from lmlab.rows.texts import Batch, Reading, checked, lengths, within
@@ -104,8 +104,6 @@ def _scored(reading: Reading, cells: list[Any]) -> Iterator[Json]:
 
 
 def score_pairs(reading: Reading, path: Path, options: ReadOptions) -> Pairs:
-    if not is_table(path, options):
-        raise LabError(f"{path} is not a table; give CSV, TSV, JSON Lines or Parquet")
     right: list[bool] = []
     by_group: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     failures: list[Json] = []
