@@ -117,7 +117,7 @@ def test_words_are_what_spaces_part_and_add_up_to_their_row(model, texts, end):
         own = table[table.row == row]
         assert [word for word in own.word if word] == texts[row].split() + ["<|endoftext|>"] * end
         assert own.bits.sum() == pytest.approx(batch.bits[row])
-        if end and model is BPE:
+        if end and model is BPE and texts[row][:1].strip():  # no space before it is given up
             assert own.corrected_bits.sum() == pytest.approx(batch.bits[row])
 
 

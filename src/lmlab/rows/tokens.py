@@ -26,7 +26,7 @@ def _top_predictions(batch: Batch) -> tuple[Tokens, Floats]:
         reach = places - batch.bounds[:-1].repeat(batch.counts)
         return Lookup(model, batch.tokens, places, reach=reach).top_predictions()
     predictions = (*sliding(model, sequence) for sequence in sequences(batch))
-    targets = np.append(model.primer, batch.tokens[places])
+    targets = np.insert(batch.tokens[places], 0, model.primer)
     columns = join(token_rows(model.tokenizer, predictions, targets))
     return columns["top"], columns["confidence"]
 
