@@ -16,7 +16,7 @@ from lmlab.core.errors import plain_errors
 
 LMLAB = [sys.executable, "-m", "lmlab.cli"]
 COMMANDS = ["try", "worker", "init", "upgrade", "repro", "check", "status"]
-COMMANDS += ["train", "sample", "score", "compare", "size", "export"]
+COMMANDS += ["train", "sample", "score", "pairs", "compare", "size", "export"]
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
@@ -61,6 +61,16 @@ def test_score(lmlab):
     result = json.loads(lmlab("score net text --json")[1])
     assert {"bpc", "bits", "characters", "bytes", "tokens", "perplexity"} <= set(result)
     assert result["bpc"] == api.load("net").score_text("abc" * 99).bpc
+
+
+def test_rows_and_pairs(lmlab):
+    Path("in.csv").write_text("sentence_good,sentence_bad\nabc,acb\ncba,cab\nabx,ab\n")
+    status, out, err = lmlab("score kn in.csv --field sentence_good --end --json")
+    assert (status, json.loads(out)["tokens"]) == (0, 8) and "row 2: the tokenizer lacks" in err
+    assert lmlab("score kn in.csv --field sentence_bad --rows out.csv --words out.jsonl")[0] == 0
+    assert [len(Path(name).read_text().splitlines()) for name in ("out.csv", "out.jsonl")] == [4, 3]
+    assert "Accuracy: 50.0% of 2 pairs" in lmlab("pairs kn in.csv")[1]
+    assert json.loads(lmlab("pairs kn in.csv --json")[1])["failures"][0]["sentence_bad"] == "cab"
 
 
 def test_bf16_is_close_to_the_default_and_only_for_networks(lmlab):
@@ -155,6 +165,7 @@ def replace(path, old, new):
         (None, "score net ghost.txt", "ghost.txt"),
         (lambda: Path("text").write_text(""), "score net text", "empty"),
         (None, "score net text --html text", "different files"),
+        (None, "pairs kn text", "sentence_good"),
         (None, "compare net kn", "--text"),
         (None, "size --layers 2", "width is missing"),
         (None, "size --budget 0", "budget"),

@@ -14,7 +14,7 @@ from lmlab.core.saved import SavedModel
 from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import rereadable
 from lmlab.corpus.settings import ReadOptions, StoredOptions
-from lmlab.export.arpa import words_of
+from lmlab.export.arpa import arpa_words
 from lmlab.export.formats import export
 from lmlab.models import frames
 from lmlab.models.loading import build
@@ -176,8 +176,7 @@ class Model:
 
     def arpa_words(self, text: str) -> str:
         """The primer and the text's tokens, as the words of the ARPA export."""
-        words = words_of(self.raw.tokenizer)
-        return " ".join(words[token] for token in self._primed(text))
+        return arpa_words(self.raw, self.encode(text))
 
     def export(self, path: File, with_text: bool = False) -> None:
         """As a GGUF file if `path` ends so; else as a Hugging Face folder, or counts as ARPA."""
