@@ -1,5 +1,6 @@
 """A word 5-gram on many sentences, from raw text, against KenLM."""
 
+import sysconfig
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +10,6 @@ import numpy as np
 lazy import kenlm
 
 from benchmarks.harness import race, show
-from benchmarks.text import texts
 from lmlab import api
 from lmlab.core.errors import LabError
 from lmlab.core.params import read_yaml
@@ -38,7 +38,10 @@ def _treebank(folder):
 
 def _library(_):
     """Real lines of code, none of which it was trained on."""
-    lines = list(dict.fromkeys(map(str.strip, texts()["Python's library"].split("\n"))))
+    files = sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py"))
+    code = (f.read_text("utf-8", "ignore") for f in files if "site-packages" not in f.parts)
+    lines = (line.strip() for text in code for line in text.split("\n"))
+    lines = [*dict.fromkeys(line for line in lines if line and line.isprintable())]
     lines = [lines[index] for index in np.random.default_rng(0).permutation(len(lines))]
     return "\n".join(lines[COUNT:]), lines[:COUNT]
 
