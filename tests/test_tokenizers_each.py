@@ -56,3 +56,7 @@ def test_a_hash_index_finds_what_it_holds_and_no_more(held, others):
     found, index = HashIndex(np.array(table, np.uint64)).find(np.array(sought, np.uint64))
     expected = [(at, table.index(key)) for at, key in enumerate(sought) if key in held]
     assert list(zip(found, index, strict=True)) == expected
+
+
+def test_a_lacking_word_can_be_told_from_the_texts_own_unknown():
+    assert encode_each(WordTokenizer("a"), ["a <unk> b"], lacking=-1).tokens.tolist() == [2, 0, -1]

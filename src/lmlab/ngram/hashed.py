@@ -70,5 +70,5 @@ class Hashed:
             pairs = np.flatnonzero(places[1:] - places[:-1] == 1)
             places, before = places[1:].take(pairs), row.take(pairs)
             first_row += len(order.hashes) - 1
-        costs = self.costs.take(longest, axis=0)
+        costs = self.costs.take(longest, axis=0, mode="wrap")
         return costs[:-1, LEAVING] + costs[1:, ARRIVING]

@@ -12,11 +12,11 @@ from lmlab.tokenizers.batches import in_batches
 from lmlab.tokenizers.bpe import BpeTokenizer
 from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.tokens import encode
-from lmlab.tokenizers.words import WordTokenizer
+from lmlab.tokenizers.words import UNKNOWN_TOKEN, WordTokenizer
 
 AT_ONCE = 1 << 18  # characters
 SURROGATE = re.compile("[\ud800-\udfff]")
-NOTHING = np.zeros(0, np.int64)
+NOTHING = np.zeros(0, np.int32)
 
 
 class Encoded(NamedTuple):
@@ -27,17 +27,20 @@ class Encoded(NamedTuple):
     faults: dict[int, str]
 
 
-def encode_each(tokenizer: Tokenizer, texts: Sequence[str]) -> Encoded:
+def encode_each(
+    tokenizer: Tokenizer, texts: Sequence[str], lacking: int = UNKNOWN_TOKEN
+) -> Encoded:
+    """`lacking` stands for a word that the tokenizer lacks, but not for a text's own <unk>."""
     texts, faults = list(texts), {}
 
     def batch(first: int, last: int) -> tuple[Tokens, Tokens]:
         try:
-            return _together(tokenizer, texts[first:last], lengths[first:last])
+            return _together(tokenizer, texts[first:last], lengths[first:last], lacking)
         except LabError:
             for index in range(first, last):
                 if fault := _fault(tokenizer, texts[index]):
                     faults[index], texts[index], lengths[index] = fault, "", 0
-            return _together(tokenizer, texts[first:last], lengths[first:last])
+            return _together(tokenizer, texts[first:last], lengths[first:last], lacking)
 
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     parts = in_batches(batch, np.cumulative_sum(lengths, include_initial=True), AT_ONCE)
@@ -45,14 +48,16 @@ def encode_each(tokenizer: Tokenizer, texts: Sequence[str]) -> Encoded:
     return Encoded(tokens, counts.cumsum(), dict(sorted(faults.items())))
 
 
-def _together(tokenizer: Tokenizer, texts: list[str], lengths: Tokens) -> tuple[Tokens, Tokens]:
+def _together(
+    tokenizer: Tokenizer, texts: list[str], lengths: Tokens, lacking: int
+) -> tuple[Tokens, Tokens]:
     """The tokens of these texts, and how many each has."""
     match tokenizer:
         case CharacterTokenizer():
             return encode(tokenizer, "".join(texts)), lengths
         case WordTokenizer():
             starts = np.cumsum(lengths + 1) - (lengths + 1)
-            return tokenizer.encode_parts(" ".join([*texts, ""]), starts)
+            return tokenizer.encode_parts(" ".join([*texts, ""]), starts, lacking)
         case BpeTokenizer():
             # The end of a text is a chunk to itself, and cuts its neighbours as a real end does.
             tokens = encode(tokenizer, END_OF_TEXT.join([*texts, ""]))

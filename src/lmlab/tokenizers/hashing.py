@@ -19,7 +19,7 @@ class HashIndex:
 
     def __init__(self, hashes: Tokens) -> None:
         self.hashes = np.append(hashes, LAST)  # which ends any search
-        bits = len(self.hashes).bit_length() + 1
+        bits = len(self.hashes).bit_length()
         self.shift = np.uint64(64 - bits)
         sizes = np.bincount(self._buckets(hashes) + 1, minlength=1 << bits)
         self.starts = sizes.cumsum(dtype=np.int32)
@@ -29,8 +29,9 @@ class HashIndex:
 
     def find(self, hashes: Tokens) -> tuple[Tokens, Tokens]:
         """Which of these the table has, and where it has them."""
-        index = self.starts.take(self._buckets(hashes)).astype(np.int64)
-        met = self.hashes.take(index)
+        # No index is out of range; to wrap is only faster than to check.
+        index = self.starts.take(self._buckets(hashes), mode="wrap").astype(np.int64)
+        met = self.hashes.take(index, mode="wrap")
         short = np.flatnonzero(met < hashes)
         while len(short):
             index[short] = further = index.take(short) + 1

@@ -87,16 +87,19 @@ class WordTokenizer(Tokenizer):
 
     def encode(self, blocks: Iterable[str]) -> Iterator[Tokens]:
         for text in whole_words(blocks):
-            yield self.encode_parts(text, np.zeros(1, np.int64))[0]
+            yield self.encode_parts(text, np.zeros(1, np.int64), UNKNOWN_TOKEN)[0]
 
-    def encode_parts(self, text: str, parts: Tokens) -> tuple[Tokens, Tokens]:
-        """The tokens, and how many lie in each part. The parts start at these characters."""
+    def encode_parts(self, text: str, parts: Tokens, lacking: int) -> tuple[Tokens, Tokens]:
+        """The tokens, and how many lie in each part. The parts start at these characters.
+
+        `lacking` stands for any word outside the vocabulary.
+        """
         for space in _ODD_SPACES:
             text = text.replace(space, " ")
         data, edges = chunks_at(text, parts)
         starts, lengths = _spans(data)
         known, index = self._index.find(string_hashes(data, starts, lengths))
-        tokens = np.full(len(starts), UNKNOWN_TOKEN)
+        tokens = np.full(len(starts), lacking, np.int32)
         tokens[known] = self._tokens.take(index)
         return tokens, np.diff(starts.searchsorted(edges))
 
