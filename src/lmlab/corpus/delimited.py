@@ -70,7 +70,7 @@ def find_header(path: Path, options: ReadOptions) -> Header | None:
     found.sort(key=lambda header: (header.line, -len(header.names)))
     field = [*listed(options.field), "text"][0]
     naming = (each for each in found if any(same_name(name, field) for name in each.names))
-    fitting = (each for each in found if len(each.names) > 1 and each.fits)
+    fitting = (each for each in found if any(each.names[1:]) and each.fits)
     return next(chain(naming, (each for each in fitting if are_names(each.names)), found), None)
 
 

@@ -109,7 +109,7 @@ def _is_chat(value: Any) -> bool:
 def _is_words(text: str) -> bool:
     """As a number, a date, an id or a URL is not."""
     start = text[:200].strip()
-    mostly_letters = 2 * len(NOT_LETTERS.sub("", start)) > len("".join(start.split()))
+    mostly_letters = len(NOT_LETTERS.sub("", start)) > sum(map(str.isdigit, start))
     return mostly_letters and not IDENTIFIER.fullmatch(start)
 
 
@@ -127,7 +127,7 @@ def guess(sample: Sample) -> str | None:
         return None
     [field] = chats or worded
     texts = strings[field]
-    if chats or _most(len(text.split()) > 2 or len(text.encode()) > 30 for text in texts):
+    if chats or _most(len(text.split()) > 2 or len(text.encode()) > 20 for text in texts):
         return field
     # A word or two is a label, unless the table is a list of them, as of names with their counts.
     lettered = [each for each in strings.values() if NOT_LETTERS.sub("", "".join(each))]

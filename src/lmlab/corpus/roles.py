@@ -13,7 +13,7 @@ from lmlab.corpus.rows import FORMATS
 
 SPLIT_WORD = re.compile(
     "(?<![a-z])(?:(?P<train>train(ing)?)|(?P<valid>val(id(ation)?)?|dev)|(?P<test>test(ing)?)"
-    "|(?P<either>eval(uation)?|(held|hold)[-_]?out))(set|data)?(?![a-z])"
+    "|(?P<either>eval(uation)?|(held|hold)[-_]?out))(?:set|data)?(?![a-z])"
 )
 DATA = (*FORMATS, ".txt", ".tokens", ".raw", "")  # suffixes of data sets, and not of programs
 
@@ -38,15 +38,18 @@ def _roles_in(path: Path) -> list[Role]:
     return found
 
 
-def _roles(files: list[Path]) -> tuple[dict[Path, Role], Path]:
-    """Of the files that have one, and the folder that holds all files."""
-    top = Path(commonpath(file.absolute().parent for file in files))
+def _top(files: Iterable[Path]) -> Path:
+    return Path(commonpath(file.absolute().parent for file in files))
+
+
+def _roles(files: Iterable[Path], top: Path) -> dict[Path, Role]:
+    """Of the files that have one, by their paths below `top`."""
     each = {file: _roles_in(file.absolute().relative_to(top)) for file in files}
     each = {file: roles for file, roles in each.items() if roles}
     # A word that they all begin with is part of the corpus's name, as in dev-blog.train.txt.
-    while len({roles[0] for roles in each.values()}) == 1 and min(map(len, each.values())) > 1:
-        each = {file: roles[1:] for file, roles in each.items()}
-    return {file: roles[0] for file, roles in each.items()}, top
+    firsts = {roles[0].split for roles in each.values()}
+    skipped = int(len(firsts) == 1 and all(len(roles) > 1 for roles in each.values()))
+    return {file: roles[skipped] for file, roles in each.items()}
 
 
 def _are_twins(roles: dict[Path, Role]) -> bool:
@@ -63,14 +66,15 @@ def usual_splits(files: list[Path]) -> dict[str, list[Path]]:
 
     They must be most of the text: a project with a train.py and a test.py is no data set.
     """
-    if not files:
+    if not (files and (marked := _roles(files, _top(files)))):
         return {}
-    roles, top = _roles(files)
+    roles = _roles(marked, top := _top(marked))
     splits = defaultdict(list)
     for file, role in roles.items():
         splits[role.split].append(file)
     twins = _are_twins(roles)
-    if len(splits) < 2 or ("train" in top.parts and not twins):
+    all_training = "train" in top.parts and not twins  # as with train/test-drive.txt
+    if len(splits) < 2 or all_training:
         return {}
     if "train" in splits and _size(roles) > 0.8 * _size(files):
         either = splits.pop("either", [])
