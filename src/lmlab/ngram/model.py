@@ -14,7 +14,7 @@ from lmlab.tokenizers.batches import in_batches
 lazy from lmlab.ngram.lookup import Lookup
 
 TINY = 1e-37  # keeps a log finite where a discount took the whole count
-HASHED_AT_ONCE = 1 << 16  # tokens, so that the arrays stay in the processor's cache
+HASHED_AT_ONCE = 1 << 17  # tokens, so that the arrays stay in the processor's cache
 SORTED_AT_ONCE = 1 << 18  # the more there are, the more of them share a context
 
 

@@ -14,7 +14,7 @@ from lmlab.tokenizers.characters import CharacterTokenizer
 from lmlab.tokenizers.tokens import encode
 from lmlab.tokenizers.words import UNKNOWN_TOKEN, WordTokenizer
 
-AT_ONCE = 1 << 18  # characters
+AT_ONCE = 1 << 19  # characters
 SURROGATE = re.compile("[\ud800-\udfff]")
 NOTHING = np.zeros(0, np.int32)
 
