@@ -11,11 +11,11 @@ from lmlab import api
 from lmlab.core.errors import LabError
 from lmlab.export import carried
 from lmlab.export.carried import NoEquivalent
+from lmlab.export.formats import holds_text
 from lmlab.export.huggingface import translate
+from lmlab.models.mixing import combine
 from lmlab.nets.transformer.model import TransformerConfig
-from lmlab.tokenizers.bpe import BYTE_NAMES
 from lmlab.tokenizers.bpe_training import train_bpe
-from lmlab.tokenizers.characters import CharacterTokenizer
 
 TEXT = tiny.TEXT[:6000]
 BPE = train_bpe([TEXT], 300)
@@ -27,18 +27,6 @@ def exported(stored, extend=None):
     model = api.load("model", extend)
     model.export("out")
     return model
-
-
-@pytest.mark.parametrize("tokenizer", [BPE, CharacterTokenizer(tiny.TEXT)], ids=["bpe", "char"])
-@pytest.mark.parametrize(("kind", "order"), [("kneser-ney", 2), ("modified-kneser-ney", 6)])
-def test_kenlm_scores_the_arpa_file_as_we_do(kenlm, tokenizer, kind, order):
-    model = exported(tiny.saved_ngram(tiny.dataset("~@" + TEXT, tokenizer), kind, order))
-    text = "~@" + TEXT[:50] + TEXT[-50:] + tiny.TEXT[8000:9000]
-    pieces = (tokenizer.pieces[token] for token in [model.raw.primer, *model.encode(text)])
-    words = " ".join("".join(BYTE_NAMES[byte] for byte in piece) for piece in pieces)
-    theirs = [score for score, *_ in kenlm.Model("out").full_scores(words, bos=False, eos=False)]
-    ours = np.concatenate([part["bits"] for part in model.rows([text])])
-    np.testing.assert_allclose(np.divide(theirs[1:], -np.log10(2)), ours, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -129,3 +117,25 @@ def test_nothing_is_overwritten(name):
     with pytest.raises(LabError, match="already exists"):
         exported(tiny.every_model()[name])
     assert Path("out").read_text() == "mine"
+
+
+@pytest.mark.parametrize("out", ["out", "out.gguf"])
+@pytest.mark.parametrize("name", ["counts", "kn-long", "mixed"])
+def test_a_model_that_holds_its_text_is_not_exported_unasked(name, out):
+    models = tiny.every_model()
+    models["mixed"] = combine([models["kn"], models["counts"]], [0.5, 0.5], {})
+    assert {n for n, m in models.items() if holds_text(m)} == {"counts", "kn-long", "mixed"}
+    models[name].write(Path("model"))
+    with pytest.raises(LabError, match=r"holds its training text.*--with-text"):
+        api.load("model").export(out)
+    assert not Path(out).exists()
+
+
+def test_a_child_holds_its_parents_text_and_no_export_has_the_hashes():
+    Path("text.txt").write_bytes(TEXT.encode())
+    tiny.saved_network(tiny.NETS["counts"], BPE).write(Path("parent"))
+    child = api.train("text.txt", "child", init_from="parent", train={"steps": 2})
+    with pytest.raises(LabError, match="--with-text"):
+        child.export("out")
+    child.export("out", with_text=True)
+    assert {path.suffix for path in Path("out").iterdir()} == {".json", ".safetensors", ".py"}

@@ -28,7 +28,7 @@ def _own_module_cache(tmp_path_factory, monkeypatch):
 def exported(stored):
     stored.write(Path("model"))
     model = api.load("model")
-    model.export("out")
+    model.export("out", with_text=True)
     return model, transformers.AutoModelForCausalLM.from_pretrained("out", trust_remote_code=True)
 
 
@@ -88,7 +88,7 @@ def test_batches_give_our_text_and_our_loss(kind):
 def test_the_markers_change_no_text(kind):
     ours, _ = exported(KINDS[kind])
     tokenizer = transformers.AutoTokenizer.from_pretrained("out")
-    text = "Ċensu u Āda\n\n  IĊ\nend<|endoftext|>\nnext"
+    text = "Ċensu u Āda\n\n  IĊ Ċ, (Ċ) ÿ\nĊ\nend<|endoftext|>\nnext"
     tokens = tokenizer.encode(text)
     assert tokens == [ours.raw.primer, *ours.encode(text.replace("<|endoftext|>", "\0"))]
     assert tokenizer.decode(tokens[1:]) == text
@@ -107,3 +107,40 @@ def test_an_adapted_model_can_be_saved_again_and_reads_past_its_context():
     tokens = torch.tensor([[ours.raw.primer, *ours.encode(TEXT[:300])]])
     loss = again(tokens, labels=tokens).loss.item()
     assert np.exp(loss) == pytest.approx(ours.score_text(TEXT[:300]).perplexity, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_padding_gets_no_loss(kind):
+    ours, theirs = exported(KINDS[kind])
+    tokenizer = transformers.AutoTokenizer.from_pretrained("out", trust_remote_code=True)
+    texts = ["a\n\nb\n", "is the\nname of a"]
+    if kind == "llama-documents":
+        texts[0] += "<|endoftext|>"
+    collate = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
+    batch = collate([tokenizer(text) for text in texts])
+    assert not batch["attention_mask"].all()
+    assert torch.equal(batch["labels"] != -100, batch["attention_mask"].bool())
+    loss = theirs(**batch).loss
+    assert loss.isfinite()
+    if kind.startswith("llama"):  # which never trains the embedding of its padding
+        loss.backward()
+        assert theirs.get_input_embeddings().weight.grad[ours.raw.primer].any()
+
+
+def test_a_tokenizer_that_is_saved_again_reads_alike():
+    exported(KINDS["llama-bpe"])
+    tokenizer, text = transformers.AutoTokenizer.from_pretrained("out"), "a Ċ\n\nb"
+    tokenizer.save_pretrained("again")
+    again = transformers.AutoTokenizer.from_pretrained("again")
+    assert again.encode(text) == tokenizer.encode(text)
+    assert again.decode(again.encode(text), skip_special_tokens=True) == f"\n{text}"
+
+
+@pytest.mark.parametrize("name", ["fast", "nested"])
+def test_the_adapter_runs_on_the_cpu_of_a_mac(name, monkeypatch):
+    ours, theirs = exported(MODELS[name])
+    assert torch.float64 not in {tensor.dtype for tensor in theirs.state_dict().values()}
+    monkeypatch.setattr(type(theirs), "device", torch.device("mps"))
+    tokens = np.arange(8)[None]
+    found = theirs(torch.from_numpy(tokens)).logits
+    np.testing.assert_allclose(found, ours.raw.predict(tokens), atol=1e-4)

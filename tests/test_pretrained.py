@@ -92,6 +92,55 @@ def test_shards_in_bf16():
     assert_same_logits(api.load("theirs"), theirs)
 
 
+def test_the_index_decides_among_shards():
+    checkpoint(LLAMA, "older", max_shard_size="8KB")
+    theirs = checkpoint(LLAMA, dtype=torch.bfloat16, max_shard_size="40KB")
+    for file in Path("older").glob("*.safetensors"):
+        file.move_into("theirs")
+    assert_same_logits(api.load("theirs"), theirs)
+    index = Path("theirs/model.safetensors.index.json")
+    for name, fault in [("gone", "'gone', which is missing"), ("../x", "outside the folder")]:
+        index.write_text(json.dumps({"weight_map": {"lm_head.weight": name}}))
+        with pytest.raises(LabError, match=fault):
+            api.load("theirs")
+
+
+@pytest.mark.parametrize(
+    ("settings", "changes"),
+    [
+        (LLAMA, {"unsloth_version": "2025.1", "_attn_implementation_autoset": True}),
+        (LLAMA, {"max_length": 99, "logit_cap": 30.0, "sliding_window": None}),
+        (LLAMA, {"rope_parameters": YARN, "original_max_position_embeddings": 32}),
+        (GPT2 | {"n_head": 4}, {"num_attention_heads": 2}),
+    ],
+)
+def test_a_config_means_what_it_does_to_transformers(settings, changes):
+    checkpoint(settings)
+    edit_config(**changes)
+    theirs = transformers.AutoModelForCausalLM.from_pretrained("theirs")
+    assert_same_logits(api.load("theirs"), theirs)
+
+
+def test_a_missing_bos_is_the_default_of_transformers():
+    checkpoint(LLAMA)
+    config = json.loads(Path("theirs/config.json").read_text())
+    del config["bos_token_id"]
+    Path("theirs/config.json").write_text(json.dumps(config))
+    theirs = transformers.AutoConfig.from_pretrained("theirs")
+    assert api.load("theirs").raw.primer == theirs.bos_token_id == 1
+
+
+@pytest.mark.parametrize("scaling", [{"rope_type": "linear", "factor": 2.0}, YARN])
+def test_extend_multiplies_a_scaling_of_its_own_kind(scaling):
+    checkpoint(LLAMA | {"rope_scaling": scaling})
+    longer = {"rope_scaling": scaling | {"factor": 4.0}, "max_position_embeddings": 96}
+    ours = api.load("theirs", {"method": scaling["rope_type"], "factor": 2})
+    assert ours.raw.context == 96
+    assert_same_logits(ours, checkpoint(LLAMA | longer, "longer"))
+    with pytest.raises(LabError, match="scaling by 2 already"):
+        api.load("theirs", {"method": "ntk", "factor": 2})
+
+
 def test_the_layout_of_the_original_gpt2():
     theirs = checkpoint(GPT2)
     mask = {"h.0.attn.bias": torch.ones(1, 1, 48, 48)}
@@ -165,7 +214,9 @@ def test_a_byte_that_the_library_would_drop_is_refused():
     [
         (LLAMA, {"model_type": "mistral"}, "model_type mistral"),
         (LLAMA, {"auto_map": {"AutoModelForCausalLM": "code.Model"}}, "auto_map"),
-        (LLAMA, {"logit_cap": 30.0}, "logit_cap is not a known setting"),
+        (LLAMA, {"quantization_config": {"bits": 4}}, "quantization_config"),
+        (LLAMA, {"is_causal": False}, "is_causal"),
+        (LLAMA, {"sliding_window": 8}, "sliding_window"),
         (LLAMA, {"rope_parameters": {"rope_type": "llama3"}}, "rope_type.*llama3"),
         (LLAMA, {"rope_parameters": YARN | {"factor": 1.5}}, "factor"),
         (LLAMA, {"hidden_act": "gelu"}, "hidden_act"),
@@ -206,7 +257,7 @@ def test_a_missing_or_damaged_file_is_named(damage, fault):
 
 
 def test_the_hub_is_read_through_its_cache_when_offline(monkeypatch, tmp_path):
-    theirs, commit = checkpoint(GPT2), "a" * 40
+    theirs, commit = checkpoint(GPT2, max_shard_size="40KB"), "a" * 40
     shutil.move("theirs", f"cache/models--me--tiny/snapshots/{commit}")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)

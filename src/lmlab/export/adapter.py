@@ -47,7 +47,8 @@ class LmlabForCausalLM(PreTrainedModel, GenerationMixin):
                 name: tensor.to("cpu", getattr(torch, self.config.arrays[name][0])).numpy()
                 for name, tensor in self.arrays.state_dict().items()
             }
-            where = {"device": self.device.type, "threads": torch.get_num_threads()}
+            device = "cuda" if self.device.type == "cuda" else "cpu"  # lmlab runs on no other
+            where = {"device": device, "threads": torch.get_num_threads()}
             runtime = parse(Runtime, where, "runtime")
             self._built = {self.device: build(unpack(self.config.lmlab, arrays), runtime)}
         return self._built[self.device]

@@ -17,6 +17,7 @@ from lmlab.export.huggingface import translate
 from lmlab.export.markers import Marked, mark
 from lmlab.tokenizers.bpe import portable
 from lmlab.tokenizers.chunks import GPT2_CHUNK
+from lmlab.tokenizers.pretrained import eos_ids
 
 
 def _chunk_rule(tokenizer: Json) -> str:
@@ -50,9 +51,13 @@ def _add_tokenizer(writer: gguf.GGUFWriter, marked: Marked, rule: str) -> None:
     writer.add_token_types(kinds)
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(marked.bos)
-    writer.add_add_bos_token(True)
-    if marked.eos is not None:
-        writer.add_eos_token_id(marked.eos)
+    writer.add_add_bos_token(marked.adds_bos)
+    # llama.cpp stops at any of these three.
+    roles = [writer.add_eos_token_id, writer.add_eot_token_id, writer.add_eom_token_id]
+    for add, end in zip(roles, eos_ids(marked.generation), strict=False):
+        add(end)
+    if template := marked.settings.get("chat_template"):
+        writer.add_chat_template(template)
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: Json) -> None:

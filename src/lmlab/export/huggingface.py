@@ -8,7 +8,7 @@ from safetensors.numpy import save
 from lmlab.core.files import atomic_folder, refuse_existing, write_json, write_text
 from lmlab.core.params import Json, parse
 from lmlab.core.probe import make_probe, mismatch
-from lmlab.core.protocol import LanguageModel
+from lmlab.core.protocol import LanguageModel, eos_token
 from lmlab.core.saved import Arrays, SavedModel
 from lmlab.export import adapted
 from lmlab.export.carried import (
@@ -115,19 +115,33 @@ def translate(saved: SavedModel, model: LanguageModel) -> tuple[Json, Arrays]:
     return config, arrays
 
 
+def _rarest(model: LanguageModel) -> int:
+    """The token that the model expects least, after each of its first tokens alone."""
+    contexts = np.arange(len(model.tokenizer.pieces))[:256, None]
+    log_p = model.predict(contexts)[:, 0].mean(0)
+    for token in {model.primer, eos_token(model.tokenizer)} - {None}:
+        log_p[token] = 0
+    return int(log_p.argmin())
+
+
 def write_huggingface(saved: SavedModel, model: LanguageModel, folder: Path) -> None:
     """As a standard class if one fits, or else for our adapter."""
     refuse_existing(folder)
     try:
         config, arrays = translate(saved, model)
+        marked = mark(saved, _rarest(model))
     except NoEquivalent:
         config, arrays = adapted.adapt(saved, model)
-    marked = mark(saved)
+        marked = mark(saved)  # the adapter does not read padding
+    if "extension" in saved.config:
+        marked.settings["model_max_length"] = model.context
+    generation = marked.generation | {key: config[key] for key in config.keys() & {"use_cache"}}
     weights = save({name: np.asarray(a, order="C") for name, a in arrays.items()}, {"format": "pt"})
     with atomic_folder(folder) as scratch:
-        write_json(scratch / "config.json", config | marked.ids())
+        write_json(scratch / "config.json", config | marked.ids)
+        write_json(scratch / "generation_config.json", generation)
         write_json(scratch / "tokenizer.json", marked.tokenizer)
-        write_json(scratch / "tokenizer_config.json", marked.settings())
+        write_json(scratch / "tokenizer_config.json", marked.settings)
         (scratch / "model.safetensors").write_bytes(weights)
         if "auto_map" in config:
             write_text(scratch / f"{adapted.MODULE}.py", adapted.CODE)

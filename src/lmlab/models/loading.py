@@ -13,6 +13,7 @@ from lmlab.core.saved import SavedModel
 from lmlab.ngram.model import NgramModel
 from lmlab.tokenizers.registry import tokenizer_of
 lazy from lmlab.models.network import NetworkModel
+lazy from lmlab.nets.rope_scaling import composed
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,6 @@ def extended(saved: SavedModel, extension: Json | None) -> SavedModel:
         return saved
     if saved.config["kind"] != "network":
         raise LabError("only a network's context can be extended")
-    config = saved.config | {"extension": extension}
+    config = saved.config | {"extension": composed(saved.config, extension)}
     config.pop("probe", None)
     return replace(saved, config=config)

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from lmlab.core.errors import LabError
-from lmlab.core.params import Config, parse
+from lmlab.core.params import Config, Json, parse
 from lmlab.core.saved import Metadata
 from lmlab.nets.transformer.attention import Attention
 from lmlab.nets.transformer.positions import Rotary, frequencies
@@ -73,3 +73,18 @@ class Extension(Method):
 
 def extension_of(config: Metadata) -> Extension:
     return parse(Extension, config.get("extension", {"factor": 1}), "extension")
+
+
+def composed(config: Metadata, further: Json) -> Json:
+    """The one extension that multiplies the present context, which may be extended already."""
+    present, wanted = extension_of(config), parse(Extension, further, "extension")
+    if present.factor == 1:
+        return further
+    if wanted.factor == 1:
+        return config["extension"]
+    if wanted.method != present.method:
+        raise LabError(
+            f"the model has {present.method} scaling by {present.factor} already, which "
+            f"{wanted.method} cannot be added to; extend it with {present.method}:{wanted.factor}"
+        )
+    return config["extension"] | further | {"factor": present.factor * wanted.factor}

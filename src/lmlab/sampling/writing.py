@@ -2,13 +2,16 @@
 
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 
+from lmlab.core.params import Json
 from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END, LanguageModel, Tokenizer
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import generate
 from lmlab.sampling.healing import heal
+from lmlab.sampling.prompts import last_tokens, marked_tokens, with_defaults
 
 PRINTED_END = f"\n{WRITTEN_END}\n"
 
@@ -59,10 +62,18 @@ def write(
     seed: int = 0,
     cache: bool = True,
     stops: Sequence[str] = (),
+    inherited: Json | None = None,
 ) -> Iterator[str]:
-    """What follows `prompt`, for `count` tokens or up to a stop."""
-    cut = heal(model, _unprinted(prompt), sampler, seed)
-    prompts = np.array([[model.primer, *cut.head]])
-    rows = generate(model, prompts, count, sampler, seed, cache, cut.allowed)
-    text = _characters(model.tokenizer, (row[0] for row in rows), skip=len(cut.rest))
+    """What follows `prompt`, for `count` tokens, up to a stop, or to the end of a chat's turn."""
+    inherited = inherited or {}
+    sampler = with_defaults(sampler, inherited)
+    if marked := marked_tokens(model, prompt, inherited):  # a template ends where a token does
+        tokens, first, skip = marked, None, 0
+    else:
+        cut = heal(model, _unprinted(prompt), sampler, seed)
+        tokens, first, skip = [model.primer, *cut.head], cut.allowed, len(cut.rest)
+    rows = generate(model, np.array([tokens]), count, sampler, seed, cache, first)
+    ends = last_tokens(model, bool(marked), inherited)
+    answer = takewhile(lambda token: token not in ends, (row[0] for row in rows))
+    text = _characters(model.tokenizer, answer, skip)
     return map(_printed, until(text, [_unprinted(stop) for stop in stops]))

@@ -7,14 +7,14 @@ out the steps that change a text, and `encode` checks the spelling of what it re
 import json
 from collections.abc import Iterable, Iterator
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import regex
 
 from lmlab.core.errors import LabError
 from lmlab.core.params import Json, lookup
-from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens
+from lmlab.core.protocol import END_OF_TEXT, WRITTEN_END, Tokenizer, Tokens
 from lmlab.tokenizers.bpe import BYTE_NAMES
 from lmlab.tokenizers.characters import CUT
 
@@ -22,6 +22,22 @@ END_IDS = "post_processor.special_tokens.end_of_text.ids"  # where `lossless` no
 SPACE = "▁"  # as SentencePiece writes it
 _BYTES = {name: byte for byte, name in enumerate(BYTE_NAMES)}
 _LAST_WORD_END = regex.compile(r"(?r)(?<=[\p{L}\p{N}])[ \n]")  # no token reaches across one
+
+
+class Inherited(TypedDict):
+    """What a checkpoint came with. A model that is fine-tuned from it keeps this."""
+
+    tokenizer: Json  # the parts of tokenizer.json that `lossless` changes, as they were
+    adds_bos: bool
+    tokenizer_config: Json  # with the chat template
+    ids: Json  # of the special tokens, in config.json
+    generation: Json  # generation_config.json
+
+
+def eos_ids(settings: Json) -> list[int]:
+    """`transformers` takes none, one or a list."""
+    ids = settings.get("eos_token_id")
+    return [ids] if isinstance(ids, int) else ids or []
 
 
 def extra(module: str) -> Any:
@@ -35,14 +51,15 @@ def extra(module: str) -> Any:
 
 
 def _steps(part: Json | None) -> list[Json]:
-    """Of a normalizer, a pre-tokenizer or a decoder, which may be a sequence of such."""
+    """Of a normalizer, a decoder or the like, which may be a sequence of such."""
     if not part:
         return []
-    inner = part.get("normalizers") or part.get("pretokenizers") or part.get("decoders")
+    lists = ("normalizers", "pretokenizers", "processors", "decoders")
+    inner = next((part[key] for key in lists if key in part), None)
     return [step for each in inner for step in _steps(each)] if inner else [part]
 
 
-def _parsed(stored: Json) -> Any:
+def parsed(stored: Json) -> Any:
     library = extra("tokenizers")
     if not library.__version__.startswith("0."):
         raise LabError('pretrained models need tokenizers 0.x; run `pip install "tokenizers<1"`')
@@ -57,9 +74,24 @@ def _parsed(stored: Json) -> Any:
         raise LabError(f"tokenizer.json is damaged: {error}") from None
 
 
-def lossless(original: Json, vocab_size: int, eos: int | None) -> Json:
+def _ids(library: Any, text: str) -> list[int]:
+    try:
+        return library.encode(text, add_special_tokens=False).ids
+    except Exception as error:  # the library has no class of its own
+        raise LabError(f"the tokenizer cannot read this text: {error}") from None
+
+
+def leading_token(contents: Json) -> int | None:
+    """The token that this tokenizer.json puts before a text, if any."""
+    for step in _steps(contents.get("post_processor")):
+        if name := lookup(step, "single.0.SpecialToken.id"):
+            return lookup(step["special_tokens"].get(name), "ids.0")
+    return None
+
+
+def lossless(contents: Json, vocab_size: int, eos: int | None) -> Json:
     """A checkpoint's tokenizer.json, less whatever adds to a text, alters it or cuts it short."""
-    tokenizer = _parsed(original)
+    tokenizer = parsed(contents)
     if (count := tokenizer.get_vocab_size()) > vocab_size:
         raise LabError(f"tokenizer.json has {count:,} tokens, but vocab_size is {vocab_size:,}")
     # Embeddings are often padded to a round number of rows.
@@ -89,6 +121,14 @@ def lossless(original: Json, vocab_size: int, eos: int | None) -> Json:
     return stored
 
 
+def original(stored: Json, inherited: Json) -> Json:
+    """The inverse of `lossless`, but that the unused rows keep their names."""
+    theirs = inherited.get("tokenizer", {})
+    added = [*stored["added_tokens"], *(theirs.get("added_tokens") or [])]
+    by_id = {token["id"]: token for token in added}
+    return stored | theirs | {"added_tokens": [by_id[token] for token in sorted(by_id)]}
+
+
 def _spelling(name: str, kinds: set[str], spaces: bool) -> bytes:
     if "ByteLevel" in kinds and _BYTES.keys() >= set(name):
         return bytes(_BYTES[character] for character in name)
@@ -98,12 +138,12 @@ def _spelling(name: str, kinds: set[str], spaces: bool) -> bytes:
 
 
 class PretrainedTokenizer(Tokenizer):
-    """The name of a special token in a text is plain text. The EOS token parts documents."""
+    """The name of a special token in a corpus is plain text. The EOS token parts documents."""
 
     kind = "pretrained"
 
     def __init__(self, stored: Json) -> None:
-        self._stored, self._library = stored, _parsed(stored)
+        self._stored, self._library = stored, parsed(stored)
         self._library.encode_special_tokens = True
         steps = [s for p in ("normalizer", "pre_tokenizer", "decoder") for s in _steps(stored[p])]
         kinds = {step["type"] for step in steps}
@@ -131,6 +171,15 @@ class PretrainedTokenizer(Tokenizer):
                 held += block
         yield self._tokens(held)
 
+    def has_marker(self, prompt: str) -> bool:
+        """Whether it names a special token, other than the one that any of our prompts may."""
+        names = {token["content"] for token in self._stored["added_tokens"] if token["special"]}
+        return any(name in prompt for name in names - {WRITTEN_END})
+
+    def encode_marked(self, prompt: str, inherited: Json) -> list[int]:
+        """As the checkpoint's own tokenizer does, less the tokens that it puts around a text."""
+        return _ids(parsed(original(self._stored, inherited)), prompt)
+
     def _tokens(self, text: str) -> Tokens:
         tokens: list[int] = []
         for part in regex.split(f"([{''.join(self._apart)}])", text) if self._apart else [text]:
@@ -138,13 +187,9 @@ class PretrainedTokenizer(Tokenizer):
         return np.array(tokens, np.int64)
 
     def _spelled(self, text: str) -> list[int]:
-        try:
-            wanted = text.encode()
-            tokens = self._library.encode(text, add_special_tokens=False).ids
-        except Exception as error:  # the library has no class of its own
-            raise LabError(f"the tokenizer cannot read this text: {error}") from None
+        tokens = _ids(self._library, text)
         spelled = b"".join(self.pieces[token] for token in tokens)
-        if spelled != wanted:  # it drops a byte that it has no token for
+        if spelled != text.encode():  # it drops a byte that it has no token for
             got = spelled.decode(errors="replace")
             at = next((n for n, c in enumerate(text) if got[n : n + 1] != c), len(text) - 1)
             raise LabError(

@@ -1,40 +1,39 @@
 """A checkpoint's config.json as the settings of our transformer.
 
-The fields and their defaults are those of `transformers`. A setting that is not listed, or that
-has a value we cannot follow, is refused: ignoring it could give a wrong score without a sign.
+The fields and their defaults are those that `transformers` reads to compute logits. Like it, we
+pass over any other key. A value that we cannot follow is refused, as it would give a wrong score.
 """
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AliasChoices, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from lmlab.core.errors import LabError
 from lmlab.core.params import Config, Json, parse
 from lmlab.export.names import ACTIVATIONS
 from lmlab.nets.transformer.model import TransformerConfig
+from lmlab.tokenizers.pretrained import eos_ids
 
-# These have no say in the logits of a causal model in evaluation.
-IGNORED = {
-    *("_name_or_path", "transformers_version", "transformers.js_config", "is_llama_config"),
-    *("torch_dtype", "dtype", "use_cache", "gradient_checkpointing", "output_past"),
-    *("initializer_range", "pretraining_tp", "reorder_and_upcast_attn", "n_ctx", "n_special"),
-    *("resid_pdrop", "embd_pdrop", "attn_pdrop", "attention_dropout"),
-    *("pad_token_id", "task_specific_params", "_num_labels", "id2label", "label2id"),
-    *("summary_type", "summary_use_proj", "summary_activation", "summary_proj_to_labels"),
-    *("summary_first_dropout", "model_type"),
+# With any of these, `transformers` runs other code, other weights or other layers.
+NOT_FOLLOWED = {
+    *("auto_map", "quantization_config", "transformers_weights", "pruned_heads"),
+    *("per_layer_config", "attention_chunk_size"),
 }
 
 
 class HubConfig(Config):
+    model_config = ConfigDict(extra="ignore")
+
     vocab_size: PositiveInt
-    bos_token_id: NonNegativeInt | None = None
-    eos_token_id: NonNegativeInt | list[NonNegativeInt] | None = None
+    bos_token_id: NonNegativeInt | None
+    eos_token_id: NonNegativeInt | list[NonNegativeInt] | None
+    pad_token_id: int | None = None
+    is_causal: Literal[True] | None = None
 
     @property
     def eos(self) -> int | None:
         """Chat models list the tokens that end a turn after the one that ends a text."""
-        ids = self.eos_token_id
-        return next(iter(ids), None) if isinstance(ids, list) else ids
+        return next(iter(eos_ids(self.model_dump())), None)
 
     def net(self) -> Json:
         raise NotImplementedError
@@ -43,12 +42,20 @@ class HubConfig(Config):
         return None
 
 
+def _either(common: str, own: str, default: int) -> Any:
+    """GPT-2's sizes may also go by the names that other models have for them."""
+    return Field(default, validation_alias=AliasChoices(common, own))
+
+
 class Gpt2(HubConfig):
     architectures: list[Literal["GPT2LMHeadModel"]] | None = None
-    n_layer: PositiveInt = 12
-    n_embd: PositiveInt = 768
-    n_head: PositiveInt = 12
-    n_positions: PositiveInt = 1024
+    vocab_size: PositiveInt = 50257
+    bos_token_id: NonNegativeInt | None = 50256
+    eos_token_id: NonNegativeInt | list[NonNegativeInt] | None = 50256
+    n_layer: PositiveInt = _either("num_hidden_layers", "n_layer", 12)
+    n_embd: PositiveInt = _either("hidden_size", "n_embd", 768)
+    n_head: PositiveInt = _either("num_attention_heads", "n_head", 12)
+    n_positions: PositiveInt = _either("max_position_embeddings", "n_positions", 1024)
     n_inner: PositiveInt | None = None
     activation_function: Literal["gelu", "gelu_new", "gelu_pytorch_tanh", "relu2"] = "gelu_new"
     layer_norm_epsilon: PositiveFloat = 1e-5
@@ -88,12 +95,16 @@ class Rope(Config):
 
 class Llama(HubConfig):
     architectures: list[Literal["LlamaForCausalLM"]] | None = None
+    vocab_size: PositiveInt = 32000
+    bos_token_id: NonNegativeInt | None = 1
+    eos_token_id: NonNegativeInt | list[NonNegativeInt] | None = 2
     num_hidden_layers: PositiveInt = 32
     hidden_size: PositiveInt = 4096
     intermediate_size: PositiveInt = 11008
     num_attention_heads: PositiveInt = 32
     num_key_value_heads: PositiveInt | None = None
     head_dim: PositiveInt | None = None
+    sliding_window: PositiveInt | None = None
     max_position_embeddings: PositiveInt = 2048
     hidden_act: Literal["silu"] = "silu"
     rms_norm_eps: PositiveFloat = 1e-6
@@ -101,7 +112,8 @@ class Llama(HubConfig):
     mlp_bias: bool = False
     tie_word_embeddings: bool = False
     rope_theta: PositiveFloat = 10_000.0
-    rope_interleaved: Literal[False] = False
+    partial_rotary_factor: Annotated[float, Field(ge=1, le=1)] | None = None
+    original_max_position_embeddings: PositiveInt | None = None  # it overrides that of `rope`
     rope_parameters: Rope | None = None
     rope_scaling: Rope | None = None  # its name before `transformers` 5
 
@@ -112,13 +124,16 @@ class Llama(HubConfig):
     def trained_context(self) -> int:
         longest = self.max_position_embeddings
         if self.rope.method == "yarn":
-            return self.rope.original_max_position_embeddings or longest
+            original = self.original_max_position_embeddings
+            return original or self.rope.original_max_position_embeddings or longest
         return int(longest / self.rope.factor) if self.rope.method == "linear" else longest
 
     def net(self) -> Json:
         heads = self.num_attention_heads
         if self.head_dim and self.head_dim * heads != self.hidden_size:
             raise LabError("head_dim must be hidden_size / num_attention_heads")
+        if self.sliding_window and self.sliding_window < self.max_position_embeddings:
+            raise LabError("sliding_window must not be below max_position_embeddings")
         if self.attention_bias != self.mlp_bias:
             raise LabError("attention_bias and mlp_bias must be equal")
         return {
@@ -149,6 +164,7 @@ def understand(config: Json) -> tuple[HubConfig, TransformerConfig]:
     kind = config.get("model_type")
     if kind not in ("gpt2", "llama"):
         raise LabError(f"model_type {kind} cannot be loaded; only gpt2 and llama can")
-    settings = {key: value for key, value in config.items() if key not in IGNORED}
-    theirs: HubConfig = parse(Gpt2, settings, "") if kind == "gpt2" else parse(Llama, settings, "")
+    if found := sorted(key for key in NOT_FOLLOWED if config.get(key)):
+        raise LabError(f"{found[0]} is set, and only a plain {kind} model can be loaded")
+    theirs: HubConfig = parse(Gpt2, config, "") if kind == "gpt2" else parse(Llama, config, "")
     return theirs, parse(TransformerConfig, theirs.net() | {"family": "transformer"}, "net")

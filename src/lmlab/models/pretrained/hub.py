@@ -12,7 +12,7 @@ from lmlab.tokenizers.pretrained import extra
 
 PREFIX = "hf:"
 CONFIG, TOKENIZER = "config.json", "tokenizer.json"
-WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]  # whole, or in shards
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"  # whole, or in shards
 _NAME = re.compile(r"hf:(?P<repository>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\w[\w./-]*))?")
 
 

@@ -15,12 +15,12 @@ from lmlab.core.files import read_json
 from lmlab.core.params import Json, parse
 from lmlab.core.saved import Arrays, Metadata, SavedModel
 from lmlab.export import names
-from lmlab.models.pretrained import hub
+from lmlab.models.pretrained import conventions, hub
 from lmlab.models.pretrained.architectures import HubConfig, understand
 from lmlab.nets.network import Network
 from lmlab.nets.size import measure
 from lmlab.nets.transformer.model import TransformerConfig
-from lmlab.tokenizers.pretrained import PretrainedTokenizer, lossless
+from lmlab.tokenizers.pretrained import PretrainedTokenizer, lossless, parsed
 
 # Older checkpoints hold causal masks and RoPE's frequencies, which follow from the config.
 _CONSTANT = re.compile(r"\.(attn\.bias|attn\.masked_bias|rotary_emb\.inv_freq)$")
@@ -47,13 +47,27 @@ def read_shape(model: str | Path) -> tuple[HubConfig, TransformerConfig]:
         return understand(_json(folder / hub.CONFIG))
 
 
-def _read_weights(folder: Path, net: TransformerConfig) -> Arrays:
-    whole, shards = (sorted(folder.glob(pattern)) for pattern in hub.WEIGHTS)
-    if not (whole or shards):
-        raise LabError("it has no model.safetensors, and pickles are not read: they can run code")
+def _weight_files(folder: Path) -> list[str]:
+    """Only the index tells the present shards from those that an older save has left."""
+    if (folder / hub.WEIGHTS).is_file():
+        return [hub.WEIGHTS]
+    if not (folder / hub.INDEX).is_file():
+        raise LabError(
+            f"it has no {hub.WEIGHTS} or {hub.INDEX}, and pickles are not read: they can run code"
+        )
+    shards = parse(dict[str, str], _json(folder / hub.INDEX).get("weight_map"), hub.INDEX)
+    for name in shards.values():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise LabError(f"{hub.INDEX} names {name!r}, which is outside the folder")
+    return sorted(set(shards.values()))
+
+
+def _read_weights(files: list[Path], net: TransformerConfig) -> Arrays:
     body = "transformer." if net.positions == "learned" else "model."
     arrays = {}
-    for file in whole or shards:
+    for file in files:
+        if not file.is_file():
+            raise LabError(f"{hub.INDEX} names {file.name!r}, which is missing")
         try:
             tensors = load_file(file)
         except SafetensorError as error:
@@ -98,16 +112,22 @@ def read_pretrained(model: str | Path) -> SavedModel:
     with _naming(model):
         net.refuse_oversized(hub_config.vocab_size)
         extension = hub_config.extension()
-        primer = hub_config.eos if hub_config.bos_token_id is None else hub_config.bos_token_id
-        if primer is None or primer >= hub_config.vocab_size:
-            raise LabError("a text starts with bos_token_id, which must be in the vocabulary")
-    folder, source = hub.locate(model, [hub.CONFIG, hub.TOKENIZER, *hub.WEIGHTS])
+    small = [hub.CONFIG, hub.TOKENIZER, hub.INDEX, *conventions.FILES]
+    folder, source = hub.locate(model, [*small, hub.WEIGHTS])
+    with _naming(model):
+        theirs = _json(folder / hub.TOKENIZER)
+        parsed(theirs)  # damage is named before any part of it is read
+        inherited = conventions.read_inherited(folder, hub_config, theirs)
+        primer, eos = conventions.text_ends(hub_config, theirs, inherited)
+        tokenizer = lossless(theirs, hub_config.vocab_size, eos)
+        _keep_ordinary(tokenizer, primer)
+        files = _weight_files(folder)
+    if str(model).startswith(hub.PREFIX):
+        hub.locate(source, files)  # the shards, of that very commit
     with torch.device("meta"):  # shapes without storage
         empty = Network(net, hub_config.vocab_size)
     with _naming(model):
-        tokenizer = lossless(_json(folder / hub.TOKENIZER), hub_config.vocab_size, hub_config.eos)
-        _keep_ordinary(tokenizer, primer)
-        arrays = _converted(_read_weights(folder, net), net, empty)
+        arrays = _converted(_read_weights([folder / name for name in files], net), net, empty)
     config: Metadata = {
         "kind": "network",
         "origin": "pretrained",
@@ -116,6 +136,7 @@ def read_pretrained(model: str | Path) -> SavedModel:
         "params": {"tokenizer": source.partition("@")[0], "net": net.model_dump()},
         "size": measure(empty, 0, net.context) | {"tokens": None, "flops": None},  # not known
         "outside_data": source,
+        "inherited": dict(inherited),
     }
     if extension:
         config["extension"] = extension
