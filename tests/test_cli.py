@@ -43,7 +43,7 @@ def lmlab(monkeypatch, capfd):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example_that_parses(lmlab, command):
     status, out, _ = lmlab(f"{command} --help")
-    example = shlex.split(out.partition("example: lmlab ")[2])
+    example = shlex.split(out.removeprefix("example: lmlab ").partition("\n\n")[0])
     assert status == 0 and cli.parsed(example)["run"].__name__.removesuffix("_") == command
 
 

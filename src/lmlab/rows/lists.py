@@ -1,9 +1,12 @@
 """A list of texts, as Python hands it over, each scored alone."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 lazy from pandas import DataFrame, Series
 
 from lmlab.core.errors import LabError
@@ -21,7 +24,7 @@ def score_list(reading: Reading, cells: Any, before: Any) -> DataFrame:
     """`before` is a prefix for each text, or one for all, or None."""
     texts, faults = checked(_listed(cells, "texts"))
     column = pa.array(texts, pa.large_string())
-    sizes, prefixes = lengths(texts), []
+    sizes, prefixes = pc.binary_length(column).to_numpy(), []
     if before is not None:
         prefixes = [before] * len(texts) if isinstance(before, str) else _listed(before, "prefixes")
         if len(prefixes) != len(texts):
@@ -30,11 +33,15 @@ def score_list(reading: Reading, cells: Any, before: Any) -> DataFrame:
         faults = {row: f"in the prefix: {fault}" for row, fault in wrong.items()} | faults
         sizes = sizes + lengths(prefixes)
 
+    def table(part: slice) -> pa.Table:
+        return Batch(reading, texts[part], within(faults, part), prefixes[part]).table()
+
     tables = []
-    with progress("rows", len(texts)) as bar:
-        for part in reading.batches(sizes):
-            batch = Batch(reading, texts[part], within(faults, part), prefixes[part])
-            tables.append(batch.table())
-            bar.update(len(batch.texts))
+    with progress("rows", len(texts)) as bar, ThreadPoolExecutor(2) as pool:
+        # With counts, one batch is prepared while another is looked up. Torch has its own threads.
+        each = partial(pool.map, buffersize=2) if reading.is_counted else map
+        for scored in each(table, reading.batches(sizes)):
+            tables.append(scored)
+            bar.update(len(scored))
     frame = pa.concat_tables(tables).add_column(0, "text", column).to_pandas()
     return frame.set_axis(cells.index) if isinstance(cells, Series) else frame

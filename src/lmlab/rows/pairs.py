@@ -125,7 +125,7 @@ def score_pairs(reading: Reading, path: Path, options: ReadOptions) -> Pairs:
                     by_group[column][name].append(right[-1])
     if not right:
         why = f"; row 0: {unscored[0]['error']}" if unscored else ""
-        raise LabError(f"{path} has no pair that can be scored{why}")
+        raise LabError(f"{path} has no sentence_good and sentence_bad that can be scored{why}")
     return Pairs(
         **accuracy(right),
         ties=sum(abs(pair["bits_bad"] - pair["bits_good"]) <= TIE for pair in failures),

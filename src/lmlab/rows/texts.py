@@ -23,7 +23,7 @@ from lmlab.ngram.model import NgramModel
 from lmlab.rows.sequences import sequence_bits
 from lmlab.tokenizers.each import encode_each
 from lmlab.tokenizers.tokens import characters_per_token, primed
-from lmlab.tokenizers.words import SPELLED_UNKNOWN, UNKNOWN, WordTokenizer, word_ends
+from lmlab.tokenizers.words import SPELLED_UNKNOWN, WordTokenizer, word_ends
 
 # Characters in a batch. A network's is smaller, so that its progress shows every few seconds.
 COUNTS_BATCH, NETWORK_BATCH = 1 << 21, 1 << 17
@@ -51,20 +51,24 @@ class Reading:
     def by_word(self) -> bool:
         return isinstance(self.model.tokenizer, WordTokenizer)
 
+    @property
+    def is_counted(self) -> bool:
+        return isinstance(self.model, NgramModel)
+
     def batches(self, sizes: Tokens) -> Iterator[slice]:
         """For rows of so many characters."""
-        limit = COUNTS_BATCH if isinstance(self.model, NgramModel) else NETWORK_BATCH
+        limit = COUNTS_BATCH if self.is_counted else NETWORK_BATCH
         cuts = 1 + np.flatnonzero(np.diff(np.cumsum(sizes + 1) // limit))
         return (slice(first, last) for first, last in pairwise([0, *cuts.tolist(), len(sizes)]))
 
-    def as_trained(self, texts: list[str], closing: bool = True) -> list[str]:
+    def has_separator(self, text: str) -> bool:
+        return any(END_OF_TEXT in block for block in parted([text], self.separator))
+
+    def as_trained(self, text: str, closing: bool = True) -> str:
         """A separator inside a row is an end of text. One that is `closing` the row is dropped."""
-        whole = "".join(texts)
-        if not any(END_OF_TEXT in block for block in parted([whole], self.separator)):
-            return texts
-        texts = ["".join(parted([text], self.separator)) for text in texts]
-        texts = [text.rstrip(END_OF_TEXT) for text in texts] if closing else texts
-        return [re.sub(f"{END_OF_TEXT}+", self.end_text, text) for text in texts]
+        text = "".join(parted([text], self.separator))
+        text = text.rstrip(END_OF_TEXT) if closing else text
+        return re.sub(f"{END_OF_TEXT}+", self.end_text, text)
 
 
 def lengths(texts: Sequence[str]) -> Tokens:
@@ -108,10 +112,15 @@ class Batch:
         self, reading: Reading, texts: list[str], faults: Faults, prefixes: list[str] | None = None
     ) -> None:
         self.reading, self.model = reading, reading.model
-        self.texts = reading.as_trained(texts)
+        self.texts, self._whole = texts, " ".join(texts)
+        if reading.has_separator(self._whole):
+            self.texts = [reading.as_trained(text) for text in texts]
+            self._whole = " ".join(self.texts)
         self.characters = lengths(self.texts) + reading.end
         # Encoded as one, since a token may hold the end of a prefix and the start of its text.
-        self._prefixes, self._read = reading.as_trained(prefixes or [], closing=False), self.texts
+        self._prefixes, self._read = prefixes or [], self.texts
+        if reading.has_separator("".join(self._prefixes)):
+            self._prefixes = [reading.as_trained(each, closing=False) for each in self._prefixes]
         if prefixes:
             self._read = list(map(str.__add__, self._prefixes, self.texts, strict=True))
         own, self._edges, refused = encode_each(self.model.tokenizer, self._read)
@@ -159,31 +168,30 @@ class Batch:
     def token_bits(self) -> Floats:
         return sequence_bits(self.model, self.tokens, self.bounds)
 
-    def _by_row(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The sum over each row's scored tokens, of values that are 0 at its primer."""
-        if self._prefixes:
-            values = values.copy()
-            values[ranges(self.bounds[:-1] + 1, self._skipped)] = 0
-        return sums(values, self.bounds) * self.scored
-
     @cached_property
     def bits(self) -> Floats:
-        return np.where(self.scored, self._by_row(self.token_bits), np.nan)
+        bits = self.token_bits
+        if self._prefixes:
+            bits = bits.copy()
+            bits[ranges(self.bounds[:-1] + 1, self._skipped)] = 0
+        return np.where(self.scored, sums(bits, self.bounds), np.nan)
 
     @cached_property
     def unknown(self) -> Tokens:
         """The words that a word model lacks. A text's own <unk> is not one of them."""
         if not self.reading.by_word:
             return np.zeros_like(self.counts)
-        whole = " ".join(self.texts)
-        spelled = [m.start() for m in SPELLED_UNKNOWN.finditer(whole)] if UNKNOWN in whole else []
-        ends = np.cumsum(self.characters - self.reading.end + 1)
-        own = np.bincount(ends.searchsorted(spelled, "right"), minlength=len(ends))
-        return np.maximum(self._by_row(self.tokens == 0) - own, 0)
+        lacking, ends = np.flatnonzero(self.tokens == 0), self.bounds[1:]
+        found = lacking.searchsorted(ends) - lacking.searchsorted(ends - self.counts)
+        if "<" not in self._whole:
+            return found
+        spelled = np.fromiter(map(re.Match.start, SPELLED_UNKNOWN.finditer(self._whole)), np.int64)
+        limits = np.cumulative_sum(self.characters - self.reading.end + 1, include_initial=True)
+        return np.maximum(found - np.diff(spelled.searchsorted(limits)), 0)
 
     def table(self) -> pa.Table:
         """A word model does not pay to spell what it lacks, so such a row has no `bpc`."""
-        errors = np.full(len(self.texts), None)
+        errors: NDArray[Any] = np.full(len(self.texts), None)
         errors[list(self.faults)] = list(self.faults.values())
         with np.errstate(over="ignore"):
             perplexity = np.exp2(self.bits / self.counts)
