@@ -283,6 +283,11 @@ def test_pairs_are_judged_as_transformers_judges_them(gpt2):
     assert "\x1b" not in result.describe() and "of 21 pairs" in result.describe()
 
 
+def test_a_space_after_the_comma_does_not_decide_a_pair():
+    Path("pairs.csv").write_text("Sentence Good, Sentence Bad\nacb, abc\nabc, acb\n")
+    assert [pair["row"] for pair in LETTERS.pairs("pairs.csv").failures] == [0]
+
+
 def test_the_correction_gives_a_character_model_the_chance_of_the_whole_word():
     model = counts("ab abc ab\n" * 9, CharacterTokenizer("abc "))
     Path("text").write_text("ab")

@@ -78,7 +78,7 @@ class Pairs:
 
 def _cells(table: pa.Table, path: Path) -> tuple[list[Any], dict[str, list[Any]]]:
     """The sentences, with each pair's two side by side, and the columns of groups."""
-    names = {name.strip().casefold(): name for name in table.column_names}
+    names = {"_".join(name.casefold().split()): name for name in table.column_names}
     if not names.keys() >= set(SENTENCES):
         found = named([*map(repr, table.column_names)])
         raise LabError(f"{path} needs the columns sentence_good and sentence_bad; it has {found}")
@@ -90,7 +90,8 @@ def _cells(table: pa.Table, path: Path) -> tuple[list[Any], dict[str, list[Any]]
 def _scored(reading: Reading, cells: list[Any]) -> Iterator[Json]:
     """A pair stays in one batch, where the start that its sentences share is read once."""
     texts, faults = checked(cells)
-    faults |= {row: "the row has no text" for row, text in enumerate(cells) if text == ""}
+    texts = [text.strip() for text in texts]  # a space after a CSV's comma would decide a pair
+    faults = {row: "the text is empty" for row, text in enumerate(texts) if not text} | faults
     for pairs in reading.batches(lengths(texts).reshape(-1, 2).sum(1)):
         part = slice(2 * pairs.start, 2 * pairs.stop)
         batch = Batch(reading, texts[part], within(faults, part))
