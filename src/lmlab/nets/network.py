@@ -126,7 +126,10 @@ class Network(nn.Module):
         starts: Tensor | None = None,
         packing: Packing | None = None,
     ) -> Output:
-        """In training, each row `starts` at a place of the training text, which counts go by."""
+        """In training, each row `starts` at a place of the training text, which counts go by.
+
+        With a `packing`, a transformer gives one row, of the rows' distinct prefixes.
+        """
         config, time = self.config, tokens.shape[1]
         state = ForwardState(cache, cache.length if cache else 0, packing=packing)
         if state.start + time > config.context:
