@@ -32,8 +32,10 @@ class Tables:
         self.tail = tokens[-(self.reach + config.longest) :]
         self.keys: list[Tokens] = []  # by length: the grams, sorted
         self.latest: list[Tokens] = []  # by length: each gram's last follower
-        blocks = []  # by expert: (grams, vocabulary) counts
-        recent_keys, recent_followers = [np.zeros(0, np.int64)], [np.zeros(0, np.uint8)]
+        blocks: list[Any] = []  # by expert: (grams, vocabulary) counts
+        # Of the places that are still recent: their row of `counts`, and for how long they stay so.
+        recent_keys: list[Tokens] = [np.zeros(0, np.int64)]
+        recent_followers: list[Tokens] = [np.zeros(0, np.uint8)]
         self.first_rows = np.zeros(len(self.experts), np.int64)
         whole = SortedText.of(tokens, vocab_size, config.longest)
         shorter = np.zeros(len(whole.text), np.int64)  # by place: the gram without its oldest token
