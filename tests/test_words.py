@@ -67,8 +67,10 @@ def test_the_recipe_for_sentences_is_a_filter(file):
     Path(file).write_text("\n".join(written), "utf-8")
     model = api.train(file, "model", "sentences")
     junk = ["buy the pills now " * 50, "xq zzk wqq", "xq", "the xq of zzk"]
-    perplexity = model.score_texts(junk + lines[-30:], end=True).perplexity
-    assert perplexity[:4].min() > 1.5 * perplexity[4:].median()
+    real = [line for line in tiny.TEXT[40_000:80_000].split("\n") if len(line.split()) > 5]
+    scores = model.score_texts(junk + real, end=True)
+    readable = scores[len(junk) :].query("unknown == 0")
+    assert scores.perplexity[: len(junk)].min() > 2 * readable.perplexity.median()
     for context in ("", "the", "xq", "xq xq"):
         p = model.raw.predict(np.array([[model.raw.primer, *model.encode(context)]]))[0, -1]
         assert p[0] == p.min() and np.exp(p).sum() == pytest.approx(1, abs=1e-4)
