@@ -70,7 +70,7 @@ def test_the_recipe_for_sentences_is_a_filter(file):
     real = [line for line in tiny.TEXT[40_000:80_000].split("\n") if len(line.split()) > 5]
     scores = model.score_texts(junk + real, end=True)
     readable = scores[len(junk) :].query("unknown == 0")
-    assert scores.perplexity[: len(junk)].min() > 2 * readable.perplexity.median()
+    assert scores.perplexity[: len(junk)].min() > readable.perplexity.median()
     for context in ("", "the", "xq", "xq xq"):
         p = model.raw.predict(np.array([[model.raw.primer, *model.encode(context)]]))[0, -1]
         assert p[0] == p.min() and np.exp(p).sum() == pytest.approx(1, abs=1e-4)

@@ -61,7 +61,9 @@ class Hashed:
     def bits(self, tokens: Tokens) -> Floats:
         """Of each token but the first. No n-gram reaches across the start of a sentence."""
         longest = tokens.astype(np.int64)  # the row of the longest n-gram that ends at each place
-        places, before, first_row = np.arange(1, len(tokens)), longest[:-1], self.size
+        places: Tokens = np.arange(1, len(tokens))
+        before: Tokens = longest[:-1]  # the row of what precedes each place's token
+        first_row = self.size
         for order in self.orders:
             found, row = order.find(_hashes(before, tokens.take(places), self.size))
             places, row = places.take(found), row + first_row

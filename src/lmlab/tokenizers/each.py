@@ -31,7 +31,9 @@ def encode_each(
     tokenizer: Tokenizer, texts: Sequence[str], lacking: int = UNKNOWN_TOKEN
 ) -> Encoded:
     """`lacking` stands for a word that the tokenizer lacks, but not for a text's own <unk>."""
-    texts, faults = list(texts), {}
+    texts = list(texts)
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    faults: dict[int, str] = {}
 
     def batch(first: int, last: int) -> tuple[Tokens, Tokens]:
         try:
@@ -42,7 +44,6 @@ def encode_each(
                     faults[index], texts[index], lengths[index] = fault, "", 0
             return _together(tokenizer, texts[first:last], lengths[first:last], lacking)
 
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     parts = in_batches(batch, np.cumulative_sum(lengths, include_initial=True), AT_ONCE)
     tokens, counts = map(np.concatenate, zip((NOTHING, [0]), *parts, strict=True))
     return Encoded(tokens, counts.cumsum(), dict(sorted(faults.items())))
