@@ -53,7 +53,7 @@ def test_any_cells_are_read_back(name, cells, names):
     WRITERS[name](columns := {key: every[key] for key in names}, name)
     table, texts = whole(name)
     assert table.to_pydict() == columns
-    assert texts == [re.sub("\r\n?", "\n", cell) or None for cell in cells]
+    assert texts == [re.sub("\r\n?", "\n", cell) for cell in cells]
     assert "".join(read_text(Path(name), ReadOptions())) == "\0".join(filter(None, texts))
 
 
@@ -71,6 +71,12 @@ def test_ragged_json_has_one_schema_and_loses_no_row():
         "none": ["{}", None],
         "big": [None, str(10**30)],
     }
+
+
+def test_a_row_with_unsound_text_is_handed_on():
+    texts = ["a\0b", "\ud83d", "", None]
+    Path("a.json").write_text(json.dumps([{"text": text} for text in texts]))
+    assert whole("a.json")[1] == texts
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from lmlab.core.errors import LabError
 from lmlab.core.files import BLOCK
 from lmlab.corpus.fields import listed, same_name
-from lmlab.corpus.read import MAX_ROW, plain_name, whole_lines
+from lmlab.corpus.read import MAX_ROW, plain_name, read_blocks, whole_lines
 from lmlab.corpus.settings import ReadOptions
 
 NO_DELIMITER = "\ud800"  # no text holds it, so each row is one cell
@@ -87,23 +87,25 @@ def _is_quoted(path: Path, encoding: str, header: Header) -> bool:
             plain.append(line.rstrip("\r\n").split(header.delimiter))
         return line
 
+    if not any('"' in block for block in read_blocks(path, encoding, translate=False)):
+        return False
     lines = map(noted, _lines(path, encoding, header.line))
     rows = csv.reader(lines, delimiter=header.delimiter, strict=True)
-    width, needs_quotes, doubtful = len(header.names), False, 0
+    width, doubtful = len(header.names), 0
     try:
         for row in filter(lambda _: plain, rows):
             if len(row) != width:
-                return needs_quotes
+                return False
             if any(len(cells) != width and cells != [""] for cells in plain):
-                needs_quotes = True
-            elif len(plain) == 1 and any('"' in cell for cell in row if cell in plain[0]):
-                return needs_quotes  # a writer that quotes would have quoted this cell
-            elif width > 1 and _kinds(row) in map(_kinds, plain[1:]):
+                return True  # the second kind cannot read this row
+            if len(plain) == 1 and any('"' in cell for cell in row if cell in plain[0]):
+                return False  # a writer that quotes would have quoted this cell
+            if width > 1 and _kinds(row) in map(_kinds, plain[1:]):
                 doubtful = doubtful or header.line + rows.line_num - len(plain) + 1
             plain.clear()
     except csv.Error:
         return False
-    if doubtful and not needs_quotes:
+    if doubtful:
         raise LabError(
             f"{path}, line {doubtful}: a quotation mark opens a cell that takes in lines which "
             "look like rows of their own; save the table as CSV or JSON Lines, which leave no doubt"

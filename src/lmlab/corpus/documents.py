@@ -21,8 +21,9 @@ from lmlab.corpus.read import (
     plain_name,
     read_blocks,
     refuse_disguised,
+    with_newlines,
 )
-from lmlab.corpus.rows import as_block, is_named_as_table, is_table, read_rows
+from lmlab.corpus.rows import is_named_as_table, is_table, read_rows
 from lmlab.corpus.settings import ReadOptions
 
 # NULs as binary files and UTF-16 have them. One alone may be a slip, or the end of a document.
@@ -58,9 +59,14 @@ def plain_text(path: Path, encoding: str) -> Iterator[str]:
 
 def table_text(path: Path, options: ReadOptions, dropped: Counter[str]) -> Iterator[str]:
     done = 0
-    for texts in read_rows(path, options):
-        dropped["empty_rows"] += texts.count(None) + texts.count("")
-        yield as_block(texts, path, done)
+    for rows in read_rows(path, options):
+        texts = [text or "" for text in rows]
+        block = END_OF_TEXT.join([*texts, ""])
+        if block.count(END_OF_TEXT) > len(texts):
+            row = next(n for n, text in enumerate(texts, done + 1) if END_OF_TEXT in text)
+            raise LabError(f"{path}, row {row}: the text holds a NUL character; remove it")
+        dropped["empty_rows"] += texts.count("")
+        yield with_newlines(block)
         done += len(texts)
 
 
@@ -74,13 +80,17 @@ def _ended_at(mark: str, blocks: Iterable[str]) -> Iterator[str]:
     yield held
 
 
+def marks(separator: str | None) -> list[str]:
+    """What parts documents."""
+    if separator is None:
+        return [WRITTEN_END]
+    typed = separator.replace(r"\n", "\n").replace(r"\t", "\t")  # as a shell hands them on
+    return [WRITTEN_END, typed] if typed else []
+
+
 def parted(blocks: Iterable[str], separator: str | None) -> Iterable[str]:
     """With each separator as an end of text. One that has a line to itself takes the line along."""
-    if separator == "":
-        return blocks
-    # A shell hands on "\n" as two characters.
-    typed = [separator.replace(r"\n", "\n").replace(r"\t", "\t")] if separator else []
-    for mark in [WRITTEN_END, *typed]:
+    for mark in marks(separator):
         for form in (f"\n{mark}\n", f"{mark}\n", mark):
             blocks = _ended_at(form, blocks)
     return blocks

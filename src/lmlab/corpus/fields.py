@@ -60,18 +60,18 @@ def _text(value: Any) -> str:
     raise TypeError
 
 
-def text_in(row: Json, fields: list[str], where: str, required: bool = True) -> str | None:
-    """The fields' texts, each on a new line. Unless it is `required`, a row may lack them all."""
+def text_in(row: Json, fields: list[str], where: str, strict: bool = True) -> str | None:
+    """The fields' texts, each on a new line. If `strict`, a row must have a sound one."""
     values = [value for field in fields if (value := _value(row, field)) is not MISSING]
     try:
-        text = _text(values) if values or not required else None
+        text = _text(values) if values or not strict else None
     except TypeError, RecursionError:
         text = None
     if text is None:
         raise LabError(f"{where}: the row has no string named {' or '.join(map(repr, fields))}")
-    if not text.isascii() and SURROGATE.search(text):
+    if strict and not text.isascii() and SURROGATE.search(text):
         raise LabError(f"{where}: half of a surrogate pair, which is no character")
-    return text or None
+    return text if any(value is not None for value in values) else None
 
 
 def _leaves(row: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:

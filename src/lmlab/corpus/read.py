@@ -132,6 +132,10 @@ def read_blocks(path: Path, encoding: str, translate: bool = True) -> Iterator[s
         raise Undecodable(f"{path} is not {encoding} at byte offset {at}") from None
 
 
+def with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
 def whole_lines(path: Path, encoding: str, translate: bool = True) -> Iterator[str]:
     """The file in blocks that end where a line does."""
     held: list[str] = []

@@ -5,17 +5,23 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import BLOCK
-from lmlab.core.protocol import END_OF_TEXT
 from lmlab.corpus import delimited, objects
 from lmlab.corpus.fields import NoTextColumn, find, guess, listed, same_name, sample_of, text_in
-from lmlab.corpus.read import byte_blocks, first_text, head, named, opening, plain_name
+from lmlab.corpus.read import (
+    byte_blocks,
+    first_text,
+    head,
+    named,
+    opening,
+    plain_name,
+    with_newlines,
+)
 from lmlab.corpus.settings import ReadOptions, StoredOptions
 
 type Texts = list[str | None]  # of a batch of rows; None where a row has none
@@ -61,12 +67,15 @@ def _plain_errors(path: Path) -> Iterator[None]:
 def _parquet(path: Path, only: list[str] | None) -> Iterator[pa.Table]:
     with ExitStack() as stack:
         # Parquet is read from its end. Its name may also tell of the compression inside it.
-        file: IO[bytes] = stack.enter_context(path.open("rb"))
-        if file.read(4) != PARQUET:
-            file = stack.enter_context(TemporaryFile())
-            file.writelines(byte_blocks(path))
-        size = file.seek(0, 2)
-        table = pa.parquet.ParquetFile(file, buffer_size=BLOCK, pre_buffer=False)
+        with path.open("rb") as file:
+            packed = file.read(4) != PARQUET
+        if packed:
+            copy = stack.enter_context(TemporaryFile())
+            copy.writelines(byte_blocks(path))
+        size = copy.tell() if packed else path.stat().st_size
+        source = copy if packed else path
+        table = pa.parquet.ParquetFile(source, buffer_size=BLOCK, pre_buffer=False)
+        stack.enter_context(table)
         rows = min(1 + table.metadata.num_rows * BLOCK // size, 1024)
         for batch in table.iter_batches(rows, columns=only, use_threads=False):
             yield pa.table(batch)
@@ -122,16 +131,6 @@ def _texts_in(table: pa.Table, fields: list[str], path: Path, done: int) -> Text
     return [text_in(row, fields, f"{path}, row {number}") for number, row in rows]
 
 
-def as_block(texts: Texts, path: Path, done: int) -> str:
-    """Each text with an end of text after it, and with every line end as a newline."""
-    strings = [text or "" for text in texts]
-    block = END_OF_TEXT.join([*strings, ""])
-    if block.count(END_OF_TEXT) > len(strings):
-        row = next(n for n, text in enumerate(strings, done + 1) if END_OF_TEXT in text)
-        raise LabError(f"{path}, row {row}: the text holds a NUL character; remove it")
-    return block.replace("\r\n", "\n").replace("\r", "\n")
-
-
 def read_rows(path: Path, options: ReadOptions) -> Iterator[Texts]:
     """The texts alone, in batches."""
     if not (fields := text_fields(path, options)):
@@ -150,7 +149,7 @@ def _with_texts(path: Path, options: ReadOptions) -> Iterator[tuple[pa.Table, Te
     fields = text_fields(path, options)
     if _format(path, options.encoding) == "json":
         for table, rows in objects.tables(path, options.encoding):
-            yield table, [text_in(row, fields, where, required=False) for where, row in rows]
+            yield table, [text_in(row, fields, where, strict=False) for where, row in rows]
         return
     done = 0
     for table in _tables(path, options):
@@ -159,13 +158,10 @@ def _with_texts(path: Path, options: ReadOptions) -> Iterator[tuple[pa.Table, Te
 
 
 def read_table(path: Path, options: ReadOptions) -> Iterator[tuple[pa.Table, Texts]]:
-    """Every row with all its columns, in batches of one schema, and its text as it is scored."""
-    done = 0
+    """Every row with all its columns, in batches of one schema, and its text."""
     with _plain_errors(path):
         for table, texts in _with_texts(path, options):
-            cleaned = as_block(texts, path, done).split(END_OF_TEXT)[:-1]
-            yield table, [text or None for text in cleaned]
-            done += len(texts)
+            yield table, [text and with_newlines(text) for text in texts]
 
 
 def read_batches(path: Path, options: ReadOptions) -> Iterator[pa.Table]:
