@@ -25,6 +25,7 @@ from lmlab.rows.lists import score_list
 from lmlab.rows.pairs import Pairs, score_pairs
 from lmlab.rows.texts import Reading
 from lmlab.sampling.filters import Sampler
+from lmlab.sampling.prompts import prompt_tokens
 from lmlab.sampling.writing import write
 from lmlab.scoring.tables import Columns, Score, join
 from lmlab.scoring.texts import ScoredText
@@ -83,7 +84,7 @@ class Model:
         stops = [stop] if isinstance(stop, str) else list(stop)
         if not all(parse(list[str], stops, "stop")):
             raise LabError("stop must not be empty")
-        return write(self.raw, prompt, count, how, seed, cache, stops)
+        return write(self.raw, prompt, count, how, seed, cache, stops, self.config.get("inherited"))
 
     def sample(self, prompt: str = "", max_tokens: int = 500, **options: Any) -> str:
         """`stream`, all at once."""
@@ -158,7 +159,7 @@ class Model:
         return Inside(self.raw, self._primed(text))
 
     def _primed(self, text: str) -> list[int]:
-        return [self.raw.primer, *self.encode(text)]
+        return prompt_tokens(self.raw, text, self.config.get("inherited"))
 
     def read_options(
         self, encoding: str, field: str | list[str] | None, separator: str | None

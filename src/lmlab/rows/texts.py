@@ -23,10 +23,10 @@ from lmlab.ngram.model import NgramModel
 from lmlab.rows.sequences import sequence_bits
 from lmlab.tokenizers.each import encode_each
 from lmlab.tokenizers.tokens import characters_per_token, primed
-from lmlab.tokenizers.words import SPELLED_UNKNOWN, WordTokenizer, word_ends
+from lmlab.tokenizers.words import UNKNOWN_TOKEN, WordTokenizer, word_ends
 
 # Characters in a batch. A network's is smaller, so that its progress shows every few seconds.
-COUNTS_BATCH, NETWORK_BATCH = 1 << 21, 1 << 17
+COUNTS_BATCH, NETWORK_BATCH = 1 << 20, 1 << 17
 type Faults = dict[int, str]  # why a row has no score
 
 
@@ -62,6 +62,8 @@ class Reading:
         return (slice(first, last) for first, last in pairwise([0, *cuts.tolist(), len(sizes)]))
 
     def has_separator(self, text: str) -> bool:
+        if not self.separator and "|" not in text and END_OF_TEXT not in text:
+            return False  # one character of <|endoftext|> is far quicker to look for than all
         return any(END_OF_TEXT in block for block in parted([text], self.separator))
 
     def as_trained(self, text: str, closing: bool = True) -> str:
@@ -112,10 +114,9 @@ class Batch:
         self, reading: Reading, texts: list[str], faults: Faults, prefixes: list[str] | None = None
     ) -> None:
         self.reading, self.model = reading, reading.model
-        self.texts, self._whole = texts, " ".join(texts)
-        if reading.has_separator(self._whole):
+        self.texts = texts
+        if reading.has_separator("".join(texts)):
             self.texts = [reading.as_trained(text) for text in texts]
-            self._whole = " ".join(self.texts)
         self.characters = lengths(self.texts) + reading.end
         # Encoded as one, since a token may hold the end of a prefix and the start of its text.
         self._prefixes, self._read = prefixes or [], self.texts
@@ -123,7 +124,7 @@ class Batch:
             self._prefixes = [reading.as_trained(each, closing=False) for each in self._prefixes]
         if prefixes:
             self._read = list(map(str.__add__, self._prefixes, self.texts, strict=True))
-        own, self._edges, refused = encode_each(self.model.tokenizer, self._read)
+        own, self._edges, refused = encode_each(self.model.tokenizer, self._read, lacking=-1)
         self._own, self.faults = own, refused | faults
 
         sizes = np.diff(self._edges)
@@ -142,6 +143,8 @@ class Batch:
             self.is_own[self.bounds[1:] - 1] = False
             self.tokens[self.bounds[1:] - 1] = reading.end_token
         self.tokens[self.is_own] = own
+        self._lacking = np.flatnonzero(self.tokens < 0)
+        self.tokens[self._lacking] = UNKNOWN_TOKEN
 
     @cached_property
     def token_ends(self) -> Tokens:
@@ -179,15 +182,8 @@ class Batch:
     @cached_property
     def unknown(self) -> Tokens:
         """The words that a word model lacks. A text's own <unk> is not one of them."""
-        if not self.reading.by_word:
-            return np.zeros_like(self.counts)
-        lacking, ends = np.flatnonzero(self.tokens == 0), self.bounds[1:]
-        found = lacking.searchsorted(ends) - lacking.searchsorted(ends - self.counts)
-        if "<" not in self._whole:
-            return found
-        spelled = np.fromiter(map(re.Match.start, SPELLED_UNKNOWN.finditer(self._whole)), np.int64)
-        limits = np.cumulative_sum(self.characters - self.reading.end + 1, include_initial=True)
-        return np.maximum(found - np.diff(spelled.searchsorted(limits)), 0)
+        ends = self.bounds[1:]
+        return self._lacking.searchsorted(ends) - self._lacking.searchsorted(ends - self.counts)
 
     def table(self) -> pa.Table:
         """A word model does not pay to spell what it lacks, so such a row has no `bpc`."""
