@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gguf
 import pytest
+import tiny
 import tokenizers
 import torch
 import transformers
@@ -51,6 +52,7 @@ def test_a_chat_has_the_ids_and_the_answer_of_transformers(adds_bos):
     greedy = theirs.generate(torch.tensor([tokens]), max_new_tokens=9)[0, len(tokens) :].tolist()
     chat_model(adds_bos, eos_token_id=[tokenizer.eos_token_id, greedy[-1]])
     answer = tokenizer.decode(greedy[: greedy.index(greedy[-1])]).rstrip("\ufffd")
+    answer = answer.replace(EOS, f"\n{EOS}\n")  # as we print it
     ours = api.load("theirs")
     assert read(ours, prompt) == tokens
     assert read(ours, f"a{END}") == tokenizer.encode(f"a{END}")
@@ -92,7 +94,7 @@ def test_the_checkpoints_sampling_is_the_default():
 @pytest.mark.parametrize(("adds_bos", "tuned"), [(False, True), (True, False)])
 def test_an_export_keeps_the_parents_settings(adds_bos, tuned):
     _, theirs = chat_model(adds_bos, do_sample=True, temperature=0.6, repetition_penalty=1.1)
-    Path("text.txt").write_bytes(TEXT.encode())
+    Path("text.txt").write_bytes(tiny.TEXT[:6000].encode())
     model = api.load("theirs")
     if tuned:
         model = api.train("text.txt", "child", init_from="theirs", train={"steps": 1})

@@ -32,7 +32,7 @@ def last_tokens(model: LanguageModel, is_marked: bool, inherited: Json) -> Set[i
     """Those that end an answer. Outside a chat, the end of a document only leads to the next."""
     ends, eos = set(eos_ids(inherited.get("generation", {}))), eos_token(model.tokenizer)
     is_chat = is_marked or lookup(inherited, "tokenizer_config.chat_template")
-    return ends | {eos} if is_chat else ends - {eos}
+    return (ends or {eos}) if is_chat else ends - {eos}
 
 
 def with_defaults(sampler: Sampler, inherited: Json) -> Sampler:
