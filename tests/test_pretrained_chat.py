@@ -34,7 +34,7 @@ def chat_model(adds_bos=False, **generation):
     )
     tokenizer.chat_template = template
     ids = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
-    model = checkpoint(LLAMA | ids | {"max_position_embeddings": 80})
+    model = checkpoint(LLAMA | ids | {"max_position_embeddings": 80, "vocab_size": len(tokenizer)})
     tokenizer.save_pretrained("theirs")
     transformers.GenerationConfig(**ids | generation).save_pretrained("theirs")
     return model, transformers.AutoTokenizer.from_pretrained("theirs")
@@ -58,7 +58,7 @@ def test_a_chat_has_the_ids_and_the_answer_of_transformers(adds_bos):
     assert read(ours, f"a{END}") == tokenizer.encode(f"a{END}")
     assert ours.sample(prompt, 20, temperature=0).rstrip("\ufffd") == answer != ""
     top = ours.next_tokens(prompt, 1)
-    assert top["probability"][0] == pytest.approx(
+    assert top["probability"].iloc[0] == pytest.approx(
         theirs(torch.tensor([tokens])).logits[0, -1].softmax(0).max().item(), rel=1e-4
     )
 
