@@ -60,7 +60,7 @@ def _overhead(run):
 def _cluster(run):
     """All is real but the training: a job sleeps, and gives a real run's result with noise."""
     with Runner(1) as runner:
-        text = Text("valid", Path("data/splits/valid.txt").read_text()[:5000])
+        text = Text("valid", Path("data/splits/valid.txt").read_text()[:5000], np.zeros(5000, bool))
         [trained], [scored] = runner.train([run]), runner.score([run], text)
     spans = []
 

@@ -76,7 +76,7 @@ class World:
             size = {"parameters": 1, "flops": 1000 * (run.config.train.scale or 1)}
             config = {"kind": "network", "origin": "scratch", "size": size}
             losses = Losses(self._blocks(run)[None], True, "luck" if self.paired else None)
-            return Scored(Side(config, losses, None, "", None), 0, str(run.config.train.seed))
+            return Scored(Side(config, losses, None, ""), 0, str(run.config.train.seed))
 
         return [*map(scored, runs)]
 

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.core.errors import LabError
-from lmlab.corpus.split import overlap
 from lmlab.tokenizers.characters import CharacterConfig
 from lmlab.tokenizers.tokens import Dataset, decode
 
@@ -160,14 +159,6 @@ def test_validation_text_that_training_has_too_is_refused_whatever_its_spacing()
     with pytest.raises(LabError, match=r"100% of the valid text .* split.max_overlap"):
         splits("in")
     assert splits("in", max_overlap=1.0)["summary"]["overlap"] == 1
-
-
-def test_overlap_counts_long_runs_only():
-    train, new = tiny.random_text(70_000), tiny.random_text(1000, seed=1).upper()
-    blocks = [train[:2000], train[2000:2010], train[2010:]]
-    for at in (1950, 34_700):  # across the ends of blocks, and of the slices hashed at once
-        assert overlap(blocks, new[:437] + train[at : at + 100] + new[600:] + train[:63]) == 0.1
-    assert overlap(blocks, "short") == 0
 
 
 @pytest.mark.parametrize(

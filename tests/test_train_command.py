@@ -50,7 +50,7 @@ def test_the_loss_is_that_of_the_last_tenth_and_nothing_else_is_left():
 
 
 def test_every_recipe_is_scored_on_the_same_characters(monkeypatch):
-    monkeypatch.setattr("lmlab.lab.train.MAX_VALIDATED", 500)
+    monkeypatch.setattr("lmlab.lab.trained.MAX_VALIDATED", 500)
     brief = {"steps": 2, "evaluated_tokens": 64}
     network = train(FIRST, "network", recipe="modern", train=brief, **SMALL)
     for model in (network, train(FIRST, "counts", recipe="kn6")):
@@ -202,3 +202,90 @@ def test_the_environment_caps_the_threads_too():
     command = [sys.executable, "-m", "lmlab.cli", "train", "book.txt", "--out", "out"]
     done = subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, capture_output=True)
     assert api.load("out").config["effective"]["threads"] == 1 and b"Warning" not in done.stderr
+
+
+def test_a_word_model_counts_its_unknown_words_and_scores_the_test_text():
+    Path("test.txt").write_text(tiny.TEXT[50_000:53_000])
+    words = {"kind": "word", "vocab_size": 50}
+    model = train(FIRST, "out", recipe="kn6", tokenizer=words, corpus={"test": "test.txt"})
+    assert model.test.unknown == model.encode(tiny.TEXT[50_000:53_000]).count(0) > 100
+    assert f"Test: a perplexity of {model.test.perplexity:.2f}" in model.describe()
+    assert f"{model.valid.unknown} of {model.valid.tokens} words are unknown" in model.describe()
+
+
+def test_a_folder_that_holds_the_text_says_so():
+    assert "holds the training text" in train(FIRST, "out", train={"steps": 2}).describe()
+
+
+def during_training(monkeypatch, step, action):
+    update = Loop.update
+
+    def updating(loop, *arguments):
+        if loop.step == step:
+            action()
+        return update(loop, *arguments)
+
+    monkeypatch.setattr(Loop, "update", updating)
+
+
+BRIEF = SMALL | {"recipe": "modern", "train": {"steps": 12, "passes": None}}
+
+
+@pytest.mark.parametrize(("arrival", "kept_in"), [(".DS_Store", "."), ("config.json", "model-2")])
+def test_the_working_folder_keeps_its_mode_the_model_and_what_lands_in_it(
+    monkeypatch, arrival, kept_in
+):
+    (book := Path("book.txt").resolve()).write_text(FIRST)
+    Path("private").mkdir(mode=0o700)
+    monkeypatch.chdir("private")
+    during_training(monkeypatch, 3, lambda: Path(arrival).write_text("mine"))
+    model = api.train(book, ".", **BRIEF)
+    assert model.folder == Path(kept_in) and f"is in {kept_in}." in model.describe()
+    assert api.load(kept_in).score_text(FIRST[18_000:]) == model.valid
+    assert Path(arrival).read_text() == "mine" and Path().stat().st_mode & 0o777 == 0o700
+
+
+def test_an_export_keeps_the_mode_of_an_empty_folder(parent):
+    Path("private").mkdir(mode=0o700)
+    api.load(parent).export("private")
+    assert Path("private/config.json").exists() and Path("private").stat().st_mode & 0o777 == 0o700
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def test_the_same_call_resumes_and_another_one_is_refused(monkeypatch, capsys):
+    monkeypatch.setenv("LMLAB_CHECKPOINT_SECONDS", "0")
+    train(FIRST, "unbroken", **BRIEF)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        during_training(patch, 9, interrupt)
+        train(FIRST, "out", **BRIEF)
+    with pytest.raises(LabError, match="unfinished run"):
+        train(SECOND, "out", **BRIEF)
+    train(FIRST, "out", **BRIEF)
+    assert "resuming after step" in capsys.readouterr().err and files("out") == files("unbroken")
+
+
+def test_a_resumed_run_keeps_the_steps_that_its_minutes_gave(monkeypatch):
+    monkeypatch.setenv("LMLAB_CHECKPOINT_SECONDS", "0")
+    steps = iter([12, 99])
+    monkeypatch.setattr("lmlab.lab.train.steps_in_time", lambda *_: next(steps))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        during_training(patch, 9, interrupt)
+        train(FIRST, "out", recipe="modern", minutes=1, **SMALL)
+    assert train(FIRST, "out", recipe="modern", minutes=1, **SMALL).record["steps"] == 12
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_no_copy_of_the_text(name):
+    Path("book.txt").write_text(FIRST)
+    Path("tmp").mkdir()
+    script = f"""if True:
+        import signal, lmlab.cli, lmlab.lab.train
+        signal.signal(signal.{name}, signal.SIG_DFL)
+        lmlab.lab.train._dataset = lambda *_: signal.raise_signal(signal.{name})
+        lmlab.cli.main()"""
+    command = [sys.executable, "-c", script, "train", "book.txt", "--out", "out", "--recipe", "kn6"]
+    done = subprocess.run(command, env=os.environ | {"TMPDIR": "tmp"}, capture_output=True)
+    assert done.returncode == 130 and not files("tmp") and not Path("out").exists()

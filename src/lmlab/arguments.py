@@ -84,7 +84,7 @@ def parser(handlers: Mapping[str, Callable[..., None]]) -> Parser:
     add = command("train", "encoding", "documents")
     add("text", nargs="+", metavar="TEXT", help="files or folders")
     add("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
-    recipe = "fast (the default), best, llama, kn6, or sentences, to filter with or for KenLM"
+    recipe = "fast (default), best, llama or kn6; to filter texts, sentences, which does not adapt"
     add("--recipe", metavar="NAME", help=recipe)
     add("--from", dest="init_from", metavar="MODEL", help=f"start from {MODEL}")
     add("--minutes", type=float, metavar="N", help="take as many steps as fit in this time")

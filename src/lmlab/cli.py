@@ -42,7 +42,7 @@ def train(text: list[str], out: str, changes: Sequence[str] = (), **options: Any
     reading = options.keys() & {"encoding", "field", "separator", "include", "valid", "test"}
     settings = parse_changes([*changes], corpus={key: options.pop(key) for key in reading})
     model = api.train(text, out, **options, **settings)
-    print(f"{model.describe()}\nThe model is in {out}.")
+    print(model.describe())
     if "minutes" in options:
         flags = repeating(model.config["params"]["train"])
         if not options.keys() & {"recipe", "init_from"}:

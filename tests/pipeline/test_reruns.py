@@ -171,6 +171,13 @@ def test_a_partial_check_waits_for_every_seed_but_not_for_seeds_that_are_gone(la
     assert "1 hold" in labs.run(lab, "dvc repro --quiet score@dense && lmlab check --partial")
 
 
+def test_a_partial_check_fails_a_claim_that_no_stage_would_answer(lab):
+    metrics = ["models.kn6.bpc", "models.kn66.bpc", "modles.kn6.bpc", "studies.rank.kn6.rank"]
+    claims = [{"name": metric, "source": "test", "metric": metric, "min": 0} for metric in metrics]
+    (lab / "claims.yaml").write_text(json.dumps({"claims": claims}))
+    assert "1 hold, 3 fail" in labs.run(lab, "lmlab check --partial", fails=True)
+
+
 def test_a_partial_check_leaves_out_results_of_other_params_or_an_earlier_text(lab):
     metrics = ["models.kn6.bpc", "models.dense.bpc", "studies.extension.dense.trained"]
     claims = [{"name": metric, "source": "test", "metric": metric, "min": 0} for metric in metrics]

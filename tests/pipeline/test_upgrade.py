@@ -120,6 +120,27 @@ def test_a_lab_that_followed_the_earlier_manual_on_extending_keeps_working(relea
     assert "finished backwards@bag" in labs.run(old, "lmlab repro backwards@bag")
 
 
+@pytest.mark.parametrize("version", [1, 2], indirect=True)
+def test_an_upgrade_keeps_every_seed_and_comment_and_lists_its_changes(version, old):
+    seeds = {"wide": 42, "wide-b": 1337, "wide-c": 1338}
+    entries = "".join(
+        f"  # Why {name}\n  {name}: {{recipe: modern, tokenizer: char, train: {{seed: {seed}}},"
+        f" net: {{width: 96}}}}  # on {name}\n"
+        for name, seed in seeds.items()
+    )
+    text = (old / "params.yaml").read_text().replace("\nnetworks:\n", f"\nnetworks:\n{entries}")
+    text = text.replace("\nmodels: [", "\nmodels: [wide, wide-b, wide-c, ")
+    (old / "params.yaml").write_text(text)
+    output = labs.run(old, "git commit -qam Mine && lmlab upgrade")
+    now = (old / "params.yaml").read_text()
+    assert all(comment in now for comment in re.findall(" (# .*)", text))
+    networks = labs.read_yaml(old / "params.yaml")["networks"]
+    wide = [entry for name, entry in networks.items() if name in seeds]
+    kept = [entry["train"]["seed"] + n for entry in wide for n in range(entry.get("seeds", 1))]
+    assert kept == [*seeds.values()]
+    assert ("set networks.wide-b.seeds: 2" in output) == (version == 1) == (now != text)
+
+
 @pytest.mark.parametrize("version", [2], indirect=True)
 def test_a_conflict_is_named_and_can_be_undone(old):
     labs.run(

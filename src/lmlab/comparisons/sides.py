@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from lmlab.comparisons.intervals import Losses, block_means
-from lmlab.core.folders import SCORES, seed_folder, text_folder
+from lmlab.core.folders import SCORES, SEEN_TEXT, seed_folder, text_folder
 from lmlab.core.params import lookup
 from lmlab.core.protocol import Floats
 from lmlab.core.saved import Metadata, trained_networks
+from lmlab.core.seen import Mask, has_new
 from lmlab.scoring.metrics import Metrics, Summary
 from lmlab.scoring.tables import join
 from lmlab.scoring.texts import ScoredText
@@ -34,6 +35,18 @@ def bits_by_character(table: Any, characters: int) -> Floats:
 def judged_on(summary: Summary) -> str:
     """Choices are made on the validation text if there is a test text, which leaves that one."""
     return "test" if "test" in summary.get("texts", {}) else "valid"
+
+
+def judged_metrics(summary: Summary) -> Metrics:
+    return summary.get("texts", {}).get("test", summary)
+
+
+def seen_in_scores(name: str, summary: Summary, read: Reader = Path.read_bytes) -> Mask:
+    """The characters that the model was trained on, of the text that it is judged on."""
+    if "seen" not in (metrics := judged_metrics(summary)):
+        return np.zeros(metrics["characters"], bool)
+    file = text_folder(SCORES / name, judged_on(summary)) / SEEN_TEXT
+    return np.asarray(pq.ParquetFile(BytesIO(read(file))).read()["seen"], bool)
 
 
 def top_predictions(name: str, summary: Summary) -> tuple[Floats, NDArray[np.bool_]]:
@@ -60,34 +73,39 @@ class Side:
     losses: Losses
     vocabulary: str | None  # its hash, if it lacks some of the text's words
     text: str  # its name
-    text_sha256: str | None
+    seen: float = 0.0  # the share of the text that is left out, since a side was trained on it
 
     @classmethod
-    def of(cls, config: Metadata, tables: Iterable[Any], score: Metrics, text: str) -> Side:
+    def of(
+        cls, config: Metadata, tables: Iterable[Any], score: Metrics, text: str, seen: Mask
+    ) -> Side:
         vocabulary, characters = score.get("vocabulary_sha256"), score["characters"]
-        blocks = np.stack([block_means(bits_by_character(table, characters)) for table in tables])
+        new, share = (~seen, float(seen.mean())) if has_new(seen) else (slice(None), 1.0)
+        blocks = np.stack([block_means(bits_by_character(t, characters)[new]) for t in tables])
         blocks *= characters / score["words"] if vocabulary else 1
         seeds = [lookup(each, "params.train.seed") for each in trained_networks(config)]
         luck = seeds, config.get("tokenizer_sha256")
         losses = Losses(
             blocks, bool(seeds), luck if seeds and None not in (*seeds, luck[1]) else None
         )
-        return cls(config, losses, vocabulary, text, score.get("text_sha256"))
+        return cls(config, losses, vocabulary, text, share)
 
     @classmethod
-    def on(cls, config: Metadata, texts: list[ScoredText], name: str) -> Side:
+    def on(cls, config: Metadata, texts: list[ScoredText], name: str, seen: Mask) -> Side:
         """From one text under each seed's model."""
         tables = [join(text.rows()) for text in texts]
         metrics = texts[0].score(tables[:1]).to_json()
         if vocabulary := texts[0].vocabulary:
             metrics["vocabulary_sha256"] = vocabulary
-        return cls.of(config, tables, metrics, name)
+        return cls.of(config, tables, metrics, name, seen)
 
     @classmethod
-    def scored(cls, name: str, summary: Summary, read: Reader = Path.read_bytes) -> Side:
+    def scored(
+        cls, name: str, summary: Summary, seen: Mask, read: Reader = Path.read_bytes
+    ) -> Side:
         text = judged_on(summary)
-        score = summary if text == "valid" else summary["texts"][text]
-        return cls.of(summary, token_tables(name, summary, read, text), score, text)
+        tables = token_tables(name, summary, read, text)
+        return cls.of(summary, tables, judged_metrics(summary), text, seen)
 
     @classmethod
     def joined(cls, seeds: list[Side]) -> Side:
@@ -106,6 +124,12 @@ class Side:
 
 def obstacle(sides: dict[str, Side], a: str, b: str) -> str | None:
     """Why these two cannot be compared, if they cannot."""
+    most = max(a, b, key=lambda name: sides[name].seen)
+    if sides[most].seen == 1 or sides[a].seen != sides[b].seen:
+        return (
+            f"`{most}` or its parent was trained on {sides[most].seen:.0%} of the text, so a "
+            "verdict would measure memory; compare on a text that is new to both"
+        )
     if sides[a].vocabulary == sides[b].vocabulary:
         return None
     lacking, other = (a, b) if sides[a].vocabulary else (b, a)
@@ -113,3 +137,8 @@ def obstacle(sides: dict[str, Side], a: str, b: str) -> str | None:
         f"`{lacking}` maps some of the text's words to unknown and does not pay for their "
         f"spelling, so it cannot be compared with `{other}`, which has another vocabulary"
     )
+
+
+def seen_note(side: Side) -> list[str]:
+    note = f"The losses leave out {side.seen:.1%} of the text, which a side was trained on."
+    return [note] if 0 < side.seen < 1 else []

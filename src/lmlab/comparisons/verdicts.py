@@ -6,12 +6,15 @@ from importlib.util import find_spec
 from statistics import fmean
 from typing import Any, NotRequired, TypedDict
 
+import numpy as np
+
 from lmlab.comparisons.caveats import caveats
 from lmlab.comparisons.intervals import compare
 from lmlab.comparisons.multiplier import Trend
 from lmlab.comparisons.settings import ComparisonConfig
-from lmlab.comparisons.sides import Side, judged_on, obstacle
+from lmlab.comparisons.sides import Side, judged_on, obstacle, seen_in_scores, seen_note
 from lmlab.core.errors import Failure
+from lmlab.core.seen import has_new
 from lmlab.scoring.metrics import ModelResults
 
 
@@ -118,9 +121,11 @@ def judge(
     experiments: Experiments | None,
 ) -> Comparison:
     """The baseline is the first side that has a score."""
-    sides = {name: Side.scored(name, scored[name]) for name in config.sides if name in scored}
+    seen = {name: seen_in_scores(name, scored[name]) for name in config.sides if name in scored}
+    by_any = np.any([mask for mask in seen.values() if has_new(mask)], axis=0)
+    sides = {name: Side.scored(name, scored[name], mask | by_any) for name, mask in seen.items()}
     baseline = next(iter(sides))
-    left_out = {name: why for name in sides if (why := obstacle(sides, baseline, name))}
+    left_out = {name: why for name in [*sides][1:] if (why := obstacle(sides, baseline, name))}
     sides = {name: side for name, side in sides.items() if name not in left_out}
     models, others = {name: scored[name] for name in sides}, list(sides)[1:]
     if config.trains and experiments:
@@ -136,6 +141,7 @@ def judge(
     for name, row in judged.items():
         row["ahead_by_step"] = _ahead_by_step(models[name], models[baseline]) if has_bpc else None
     own = max((row["losses"][0] for row in judged.values()), key=len, default=sides[baseline].seeds)
+    notes = seen_note(sides[baseline])
     return {
         "title": config.title,
         "about": config.about,
@@ -146,6 +152,6 @@ def judge(
         "baseline": baseline,
         "means": {baseline: mean_of(own)} | {n: mean_of(r["losses"][1]) for n, r in judged.items()},
         "against": against,
-        "caveats": [*(f"{why}." for why in left_out.values()), *caveats(models)],
+        "caveats": [*(f"{why}." for why in left_out.values()), *notes, *caveats(models)],
         "analyses": {kind: _analyse(kind, models) for kind in config.analyses if has_bpc},
     }

@@ -20,6 +20,7 @@ METRICS, RESULTS = Path("reports/metrics.json"), Path("reports/results.json")
 # A stage's record lies in its output. If that would rerun all that follows, it lies apart.
 RECORD, RECORDS, REPORTED_RECORDS = "record.json", Path("data/records"), Path("reports/records")
 CURVES, MODEL_METRICS = Path("reports/curves"), Path("reports/scores")
+SEEN_TEXT = "seen.parquet"  # beside a model's scores: the characters that it was trained on
 
 
 def seed_folder(folder: Path, index: int) -> Path:

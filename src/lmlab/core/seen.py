@@ -32,7 +32,7 @@ class Seen:
     hashes: Tokens  # in order, and then the ceiling
 
     @classmethod
-    def _lowest(cls, parts: list[Tokens], ceiling: np.uint64) -> Self:
+    def lowest(cls, parts: list[Tokens], ceiling: np.uint64) -> Self:
         hashes = np.unique(np.concatenate([*parts, [ceiling]]))
         return cls(hashes[hashes <= ceiling][: MAX_KEPT + 1])
 
@@ -43,14 +43,9 @@ class Seen:
         for hashes in all_passages(unspaced, PASSAGE):
             parts.append(hashes[hashes < ceiling])
             if (count := count + len(parts[-1])) > MAX_KEPT:
-                parts, count = [cls._lowest(parts, ceiling).hashes], 0
+                parts, count = [cls.lowest(parts, ceiling).hashes], 0
                 ceiling = parts[0][-1]
-        return cls._lowest(parts, ceiling)
-
-    def __or__(self, other: Seen | None) -> Seen:
-        if other is None:
-            return self
-        return self._lowest([self.hashes, other.hashes], min(self.hashes[-1], other.hashes[-1]))
+        return cls.lowest(parts, ceiling)
 
     def _in_block(self, block: str) -> Mask:
         codes = code_points(block)
@@ -85,20 +80,17 @@ class Seen:
         return cls(np.array(hashes))
 
 
+def union(all_seen: Iterable[Seen | None]) -> Seen | None:
+    parts = [each.hashes for each in all_seen if each]
+    return Seen.lowest(parts, min(part[-1] for part in parts)) if parts else None
+
+
 def seen_by(readers: Iterable[Seen | None], blocks: list[str]) -> Mask:
     """The characters that any of them has seen."""
     nothing = np.zeros(sum(map(len, blocks)), bool)
     return np.any([nothing, *(each.within(blocks) for each in readers if each)], axis=0)
 
 
-def left_out(blocks: list[str], lab: Seen | None, model: Seen | None) -> Mask:
-    """What counts as seen of a lab's held-out text.
-
-    That is the same for all its models, so that they compare, unless a parent saw much more.
-    """
-    shared, own = seen_by([lab], blocks), seen_by([lab, model], blocks)
-    return own if own.mean() > shared.mean() + 0.01 else shared
-
-
 def has_new(seen: Mask) -> bool:
+    """Whether enough is left to score."""
     return not seen.any() or np.count_nonzero(~seen) >= MIN_NEW

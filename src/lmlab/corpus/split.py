@@ -5,7 +5,6 @@ Short ones are shuffled by a hash of their content, and each goes whole to one s
 """
 
 import shutil
-from collections.abc import Iterable
 from itertools import groupby, islice, pairwise
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,32 +13,21 @@ import numpy as np
 import regex
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from lmlab.core.arrays import code_points, in_shared_passage, is_space
+from lmlab.core.arrays import code_points
 from lmlab.core.errors import LabError
 from lmlab.core.files import read_json, stored_blocks, write_json, write_text
 from lmlab.core.folders import CORPUS, GIVEN, OTHERS
 from lmlab.core.params import Config, Json
 from lmlab.core.protocol import Tokens
+from lmlab.core.seen import PASSAGE, Seen
 from lmlab.corpus.packed import Packed, blocks_of, digests
 
-LONG_RUN = 64  # characters other than spaces
 PARTS = ("train", "valid", "test")
 MANY = 20  # documents. With fewer, or above this fraction of the corpus, one is too much to draw
 LONG = 200_000  # characters; so is a document of this length
 SAMPLED_LINES = 200
 NUMBERING = regex.compile(r"(?:\W|\d+(?=\D)|\b[ivxlcdm]+\W)+")  # as in 3:14, 2024-01-05 or xiv.
 MAX_COMPARED = 4_000_000  # bytes of a held-out text that are looked for in training
-
-
-def _unspaced(text: str) -> Tokens:
-    codes = code_points(text)
-    return codes[~is_space(codes)]
-
-
-def overlap(train: Iterable[str], held_out: str) -> float:
-    """The share of `held_out` that lies in a long run that the training text has too."""
-    shared = in_shared_passage(_unspaced(held_out), map(_unspaced, train), LONG_RUN)
-    return float(shared.mean()) if len(shared) else 0.0
 
 
 class SplitConfig(Config):
@@ -119,10 +107,10 @@ def is_sorted(path: Path) -> bool:
     return len(rises) >= 30 and not 0.15 < np.mean(rises) < 0.85
 
 
-def _overlap(train: Path, held_out: Path, config: SplitConfig) -> float:
+def _overlap(seen: Seen, held_out: Path, config: SplitConfig) -> float:
     step = 1 + held_out.stat().st_size // MAX_COMPARED
-    sample = "".join(islice(stored_blocks(held_out), 0, None, step))
-    if (share := overlap(stored_blocks(train), sample)) > config.max_overlap:
+    sample = islice(stored_blocks(held_out), 0, None, step)
+    if (share := float(seen.within(sample).mean())) > config.max_overlap:
         raise LabError(
             f"{share:.0%} of the {held_out.stem} text also occurs in the training text, so its "
             "score would measure memory; remove the repeats, or allow them by split.max_overlap: 1"
@@ -164,10 +152,12 @@ def split(raw: Path, config: SplitConfig, out: Path) -> Json:
     alphabet, lengths = _alphabet([file for file in files.values() if file.exists()])
     write_text(out / "alphabet.txt", alphabet)
     summary: Json = {f"{name}_characters": lengths[name] for name in PARTS if name in lengths}
-    summary |= {"distinct_characters": len(alphabet), "given": list(given), "overlap_run": LONG_RUN}
-    summary["overlap"] = _overlap(files["train"], files["valid"], config)
+    summary |= {"distinct_characters": len(alphabet), "given": list(given), "overlap_run": PASSAGE}
+    seen = Seen.of(stored_blocks(files["train"]))
+    seen.write(out)
+    summary["overlap"] = _overlap(seen, files["valid"], config)
     if "test" in lengths:
-        summary["overlap_test"] = _overlap(files["train"], files["test"], config)
+        summary["overlap_test"] = _overlap(seen, files["test"], config)
     return summary
 
 

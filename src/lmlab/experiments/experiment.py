@@ -10,7 +10,7 @@ from lmlab.comparisons.caveats import caveats
 from lmlab.comparisons.intervals import Losses
 from lmlab.comparisons.multiplier import multiplier, trend
 from lmlab.comparisons.sequential import decide
-from lmlab.comparisons.sides import Side, obstacle
+from lmlab.comparisons.sides import Side, obstacle, seen_note
 from lmlab.comparisons.verdicts import Row, failed_row, row_of
 from lmlab.core.errors import Aborted, Failure, LabError
 from lmlab.core.params import Params, Runtime, lookup
@@ -133,7 +133,8 @@ class Experiment:
             row["reason"] = "it changes nothing: each seed has exactly the baseline's loss"
         row["seconds"] = [median(s.seconds for s in c.scores) if c.scores else None for c in (a, b)]
         row["chosen"] = [lookup(each.side.config, "search.chosen") or {} for each in (a, b)]
-        row["caveats"] = list(caveats({names[0]: a.side.config, names[1]: b.side.config}))
+        configs = {names[0]: a.side.config, names[1]: b.side.config}
+        row["caveats"] = [*seen_note(a.side), *caveats(configs)]
         row["unit"], row["runs"] = a.side.unit, len(self.runner.trained) - before
         row["roles"] = b.side.config.get("roles", {})
         return row, (a.side.losses, b.side.losses)

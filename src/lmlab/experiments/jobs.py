@@ -10,36 +10,41 @@ import numpy as np
 from lmlab.comparisons.sides import Side
 from lmlab.core.errors import Failure, Invalid, LabError
 from lmlab.core.files import stored_blocks
-from lmlab.core.folders import TEST, VALID
+from lmlab.core.folders import SPLITS, TEST, VALID
 from lmlab.core.protocol import LanguageModel
 from lmlab.core.saved import Metadata
+from lmlab.core.seen import Mask, Seen, seen_by
 from lmlab.models.loading import build
 from lmlab.scoring.texts import ScoredText
 from lmlab.training.run import Result, Run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Text:
     name: str
     contents: str
+    seen: Mask  # what a verdict leaves out
 
     @cached_property
     def digest(self) -> str:
-        return sha256(self.contents.encode()).hexdigest()
+        return sha256(self.contents.encode() + self.seen.tobytes()).hexdigest()
 
     def half(self, second: bool) -> Text:
         middle = len(self.contents) // 2
-        return replace(self, contents=self.contents[middle:] if second else self.contents[:middle])
+        part = slice(middle, None) if second else slice(middle)
+        return Text(self.name, self.contents[part], self.seen[part])
 
 
 def verdict_text() -> Text:
     """The lab's test text, or else its validation text."""
     path = TEST if TEST.exists() else VALID
-    return Text(path.stem, "".join(stored_blocks(path)))
+    blocks = [*stored_blocks(path)]
+    return Text(path.stem, "".join(blocks), seen_by([Seen.read(SPLITS)], blocks))
 
 
 def side_on(text: Text, config: Metadata, seeds: Iterable[LanguageModel]) -> Side:
-    return Side.on(config, [ScoredText(m, lambda: [text.contents]) for m in seeds], text.name)
+    texts = [ScoredText(model, lambda: [text.contents]) for model in seeds]
+    return Side.on(config, texts, text.name, text.seen)
 
 
 @dataclass(frozen=True)

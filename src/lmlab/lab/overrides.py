@@ -58,6 +58,8 @@ def enter(params: Params, name: str, own: Json) -> str:
         block, start = "ngrams", {}
     elif name in params.names("networks"):
         block, start = "networks", {"seeds": 1}
+    elif name in params.names("recipes") and "smoothing" in params.recipe(name):
+        block, start = "ngrams", params.recipe(name)
     elif name in params.names("recipes"):
         tokenizer = params.recipe(name).get("tokenizer") or USUAL_TOKENIZER
         block, start = "networks", {"recipe": name, "tokenizer": tokenizer, "seeds": 1}

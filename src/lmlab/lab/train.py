@@ -5,79 +5,52 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Annotated, Any
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
 from lmlab.core.errors import LabError
-from lmlab.core.files import refuse_existing, stored_blocks, write_json
-from lmlab.core.folders import VALID
+from lmlab.core.files import read_json, write_json
+from lmlab.core.folders import TEST, VALID
 from lmlab.core.params import Json, Params, Runtime, lookup, merge, parse
-from lmlab.core.saved import SavedModel, TrainingLog, write_seeds
+from lmlab.core.saved import SavedModel
 from lmlab.core.threads import spin_briefly, thread_limit
 from lmlab.corpus.gather import gather
 from lmlab.corpus.settings import Pinned
 from lmlab.corpus.split import SplitConfig, write_splits
 from lmlab.lab import catalogue, overrides
+from lmlab.lab.destination import keep, refuse_unusable, workspace
 from lmlab.lab.scaffold.create import shipped_params
 from lmlab.lab.scaffold.texts import find_texts
+from lmlab.lab.trained import HeldOut, Trained
 from lmlab.models.model import File, Model
 from lmlab.ngram import smoothing
 from lmlab.scoring.tables import Score
 from lmlab.tokenizers.registry import AnyTokenizer
 from lmlab.tokenizers.tokens import Dataset
-lazy from lmlab.training.callbacks.observers import ProgressBar
+lazy from lmlab.lab.runs.cache import run_key
+lazy from lmlab.training.callbacks.observers import Checkpoint, ProgressBar
 lazy from lmlab.training.entries import Entry, fine_tuning, read_entry, require_network
 lazy from lmlab.training.run import Result, Run
 lazy from lmlab.training.search import attempt, train_entry
-lazy from lmlab.training.timing import for_time
+lazy from lmlab.training.timing import steps_in_time, with_steps
 lazy from lmlab.training.train import train as train_run
 
 Minutes = Annotated[float, Field(gt=0, le=7 * 24 * 60)]
 MINUTES_FOR_BEST = 0.5  # `fast` has no dropout, so it gains nothing from this much time
-MAX_VALIDATED = 300_000  # characters
 MAX_THREADS = 8  # for a pretrained model, which is large enough to use them
 
 
-class Trained(Model):
-    """A model, with what its training found."""
-
-    folder: Path
-    valid: Score  # on the validation text, which nothing was fitted or chosen on
-    before: Score | None = None  # its parent's, on the same text
-    record: TrainingLog | Json  # empty for a count model
-
-    def describe(self) -> str:
-        lines = []
-        if log := self.record:
-            lines.append(f"Trained for {log['steps']:,} steps.")
-        if log.get("start"):
-            losses = (each["held_out_bits"] for each in (log["start"], log["kept"]))
-            lines.append(
-                f"Kept step {log['kept_step']:,}, the best on a slice of the training text: "
-                "from {:.3f} to {:.3f} bits a token.".format(*losses)
-            )
-        where = f"on {self.valid.characters:,} held-out characters"
-        if self.before:
-            lines.append(f"Before: {self.before.describe()} {where}.")
-        lines.append(f"{'After' if self.before else 'Loss'}: {self.valid.describe()} {where}.")
-        return "\n".join(lines)
+class TimeLimit(NamedTuple):
+    minutes: float
+    deadline: float  # on the monotonic clock
 
 
 def default_recipe(minutes: float | None) -> str:
     return "best" if minutes and minutes >= MINUTES_FOR_BEST else "fast"
-
-
-def _refuse_unusable(out: Path) -> None:
-    """Now, and not once the training is done."""
-    refuse_existing(out)
-    nearest = next(folder for folder in out.parents if folder.exists())
-    try:
-        TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise LabError(f"cannot write {out}: {error.strerror}") from None
 
 
 def _write_splits(paths: list[Path], corpus: Json, split: SplitConfig, folder: Path) -> None:
@@ -96,24 +69,21 @@ def _dataset(params: Params, tokenizer: str, splits: Path) -> Dataset:
     return Dataset.build(splits, params.get(f"tokenizers.{tokenizer}", AnyTokenizer))
 
 
-def _validate(model: Model, splits: Path, evaluated_tokens: int) -> Score:
-    """The score on the start of the validation text, the same for all but pretrained models.
-
-    Those are slow, so they read about as much as one of their evaluations does.
-    """
-    text = "".join(stored_blocks(splits / VALID.name))[:MAX_VALIDATED]
-    if "outside_data" in model.config:
-        share = evaluated_tokens / len(model.encode(text))
-        text = text[: max(round(share * len(text)), 1)]
-    return model.score_text(text)
+def _held_out(splits: Path, data: Dataset) -> dict[str, HeldOut]:
+    paths = [splits / VALID.name, splits / TEST.name]
+    return {path.stem: HeldOut.read(path, data.seen) for path in paths if path.exists()}
 
 
-def _finish(seeds: list[SavedModel], runtime: Runtime, splits: Path, out: Path) -> Trained:
-    refuse_existing(out)  # again, as the training may have taken hours
-    write_seeds(seeds, out.resolve())
-    model = Trained(seeds[0], runtime, out.resolve().name)
-    model.valid = _validate(model, splits, lookup(model.config, "params.train.evaluated_tokens"))
-    model.folder, model.record = out, {}
+def _finish(
+    folder: Path, saved: SavedModel, runtime: Runtime, texts: dict[str, HeldOut]
+) -> Trained:
+    model = Trained(saved, runtime, folder.resolve().name)
+    tokens = lookup(model.config, "params.train.evaluated_tokens")
+    texts = {name: text.within(model, tokens) for name, text in texts.items()}
+    model.valid = texts["valid"].score(model)
+    model.test = texts["test"].score(model) if "test" in texts else None
+    model.overlap = {name: text.overlap for name, text in texts.items()}
+    model.folder, model.record = folder, {}
     return model
 
 
@@ -123,6 +93,9 @@ def _fine_tuning(
     """A recipe gives the training alone, since the network is the parent's."""
     parent, folder = catalogue.read_model(source)
     require_network(parent, str(source))
+    if not parent.seen:
+        unknown = "records nothing of its training text, which the held-out text may overlap"
+        print(f"{source} {unknown}.", file=sys.stderr)
     if recipe and recipe not in (known := params.names("recipes")):
         raise LabError(f"to fine-tune, recipe must be one of {', '.join(known)} (got {recipe})")
     train = params.recipe(recipe).get("train", {}) if recipe else {}
@@ -134,29 +107,38 @@ def _fine_tuning(
 
 
 def _train_network(
-    entry: Entry, run: Run, splits: Path, out: Path, deadline: float | None
+    entry: Entry, run: Run, texts: dict[str, HeldOut], out: Path, time_limit: TimeLimit | None
 ) -> Trained:
-    config = run.config.train
+    config, name = run.config.train, out.resolve().name
     if config.processes * config.machines > 1:
         raise LabError("train.processes and train.machines need a lab; see `lmlab init`")
     runtime = run.runtime.model_copy(update={"threads": run.threads})  # for the scoring too
 
-    def timed_score(saved: SavedModel) -> tuple[Score, float]:
-        began = time.monotonic()
-        score = _validate(Model(saved, runtime, ""), splits, config.evaluated_tokens)
+    def timed_score(saved: SavedModel) -> tuple[Score | None, float]:
+        began, model = time.monotonic(), Model(saved, runtime, "")
+        score = texts["valid"].within(model, config.evaluated_tokens).score(model)
         return score, time.monotonic() - began
 
-    before, seconds = timed_score(run.parent) if run.parent else (None, 0.0)
-    if deadline:
-        entry = for_time(entry, run, deadline, lambda saved: seconds or timed_score(saved)[1])
-    name = out.resolve().name
+    def afterwards(saved: SavedModel) -> float:
+        return len(texts) * (seconds or timed_score(saved)[1])
 
-    def shown(each: Run) -> Result:
-        return train_run(each, [ProgressBar(f"{name}, {each.label}")])
+    def resumed(each: Run) -> Result:
+        label, several = f"{name}, {each.label}", entry.seeds > 1 or bool(entry.grid)
+        checkpoint = Checkpoint(work / f"{run_key(each)}.checkpoint", label, keeps_end=several)
+        # An idea may have state that no checkpoint holds.
+        return train_run(each, [*([] if each.idea else [checkpoint]), ProgressBar(label)])
 
-    alone = replace(entry, baseline=None)  # it is compared with nothing
-    results = train_entry(alone, run, partial(map, partial(attempt, action=shown)))
-    model = _finish([result.model for result in results], runtime, splits, out)
+    command = run_key(run), entry.seeds, entry.grid, time_limit and time_limit.minutes
+    with workspace(out, sha256(repr(command).encode()).hexdigest()) as work:
+        before, seconds = timed_score(run.parent) if run.parent else (None, 0.0)
+        if time_limit:
+            if not (steps := work / "steps.json").exists():  # a resumed run keeps its steps
+                write_json(steps, steps_in_time(entry, run, time_limit.deadline, afterwards))
+            entry = with_steps(entry, run, read_json(steps))
+        alone = replace(entry, baseline=None)  # it is compared with nothing
+        results = train_entry(alone, run, partial(map, partial(attempt, action=resumed)))
+        folder = keep([result.model for result in results], work)
+    model = _finish(folder, results[0].model, runtime, texts)
     model.before, model.record = before, results[0].log
     return model
 
@@ -175,36 +157,42 @@ def train(
 
     `recipe` names a recipe, a network or a count model in `params`, by default lmlab's own.
     `changes` are laid over its entry, as in `train={"steps": 100}`, or else over the blocks
-    `corpus`, `split`, `runtime` and `tokenizers`.
+    `corpus`, `split`, `runtime` and `tokenizers`. The same call resumes an interrupted one.
     """
     began = time.monotonic()
     spin_briefly()
-    _refuse_unusable(Path(out).resolve())
-    deadline = None if minutes is None else began + 60 * parse(Minutes, minutes, "minutes")
+    refuse_unusable(out := Path(out))
+    minutes = parse(Minutes | None, minutes, "minutes")
+    time_limit = TimeLimit(minutes, began + 60 * minutes) if minutes else None
     paths = [Path(text)] if isinstance(text, str | Path) else [Path(each) for each in text]
     corpus = parse(Json, changes.pop("corpus", {}), "corpus")
     settings, own = overrides.changed_params(Path(params or shipped_params()), changes)
     init_from = init_from or lookup(own, "train.init_from")
-    if deadline and (lookup(own, "train.steps") or lookup(own, "train.passes")):
+    if minutes and (lookup(own, "train.steps") or lookup(own, "train.passes")):
         raise LabError("minutes excludes train.steps and train.passes")
     name = recipe or default_recipe(minutes)
     block = "fine_tuned" if init_from else overrides.enter(settings, name, own)
-    if block == "ngrams" and deadline:
+    if block == "ngrams" and minutes:
         raise LabError(f"{name} is counted, not trained in steps, so it takes no minutes")
 
     runtime = settings.get("runtime", Runtime)
+    # The copies of the text are gone before the training starts; the tokens' files have no name.
     with TemporaryDirectory() as folder:
         _write_splits(paths, corpus, settings.get("split", SplitConfig), splits := Path(folder))
         if block == "ngrams":
             config = settings.get(f"ngrams.{name}", smoothing.NgramConfig)
-            counted = smoothing.fit(_dataset(settings, config.tokenizer, splits), config)
-            return _finish([counted], runtime, splits, Path(out))
-        if init_from:
+            data = _dataset(settings, config.tokenizer, splits)
+        elif init_from:
             entry, data, parent = _fine_tuning(settings, init_from, recipe, own, splits)
         else:
             entry, parent = read_entry(settings, name), None
             data = _dataset(settings, entry.candidates[0].tokenizer, splits)
-        if entry.idea and entry.idea.functions.keys() == {"train"}:
-            raise LabError(f"{entry.idea.path} needs a model() too, or its model cannot be loaded")
-        run = Run(entry.candidates[0], data, runtime, parent, thread_limit(), entry.idea)
-        return _train_network(entry, run, splits, Path(out), deadline)
+        texts = _held_out(splits, data)
+    if block == "ngrams":
+        counted = smoothing.fit(data, config)
+        with workspace(out, "counts") as work:
+            return _finish(keep([counted], work), counted, runtime, texts)
+    if entry.idea and entry.idea.functions.keys() == {"train"}:
+        raise LabError(f"{entry.idea.path} needs a model() too, or its model cannot be loaded")
+    run = Run(entry.candidates[0], data, runtime, parent, thread_limit(), entry.idea)
+    return _train_network(entry, run, texts, out, time_limit)

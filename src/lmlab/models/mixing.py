@@ -12,6 +12,7 @@ from lmlab.core.folders import MODELS, TRAIN, seed_folders
 from lmlab.core.params import Config, Json, Runtime, lookup
 from lmlab.core.protocol import Floats
 from lmlab.core.saved import Metadata, SavedModel, trained_networks
+from lmlab.core.seen import union
 from lmlab.models.loading import build
 from lmlab.scoring.windows import sliding, token_bits
 from lmlab.tokenizers.tokens import TrainingTokens, primed
@@ -66,7 +67,7 @@ def combine(members: list[SavedModel], weights: list[float], params: Json) -> Sa
         "members": [member.config for member in members],
     }
     arrays = {f"{i}/{name}": a for i, m in enumerate(members) for name, a in m.arrays.items()}
-    return SavedModel(about, arrays, members[0].tokenizer)
+    return SavedModel(about, arrays, members[0].tokenizer, seen=union(m.seen for m in members))
 
 
 def mix(name: str, config: MixtureConfig, runtime: Runtime) -> list[SavedModel]:

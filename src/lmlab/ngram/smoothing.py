@@ -125,4 +125,4 @@ def fit(data: Dataset, config: NgramConfig) -> SavedModel:
     about["probe"] = make_probe(model.predict, vocab_size, None)
     if config.per_line:
         arrays |= hashed_arrays(Lookup(model, tokens, np.arange(len(tokens)), reach), tokens, reach)
-    return SavedModel(about, arrays, data.tokenizer.to_json())
+    return SavedModel(about, arrays, data.tokenizer.to_json(), seen=data.seen)

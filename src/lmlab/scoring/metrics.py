@@ -26,6 +26,9 @@ class Metrics(TypedDict, total=False):
     words: int
     unknown: int
     bpc_windows: float
+    seen: float  # the share of the text that the model or a parent was trained on, if any
+    bpc_new: float  # on the rest
+    word_perplexity_new: float
     vocabulary_sha256: str  # if it lacks words: only models that lack the same ones compare
     seeds: list[dict[str, float]]  # the bits per character of each; all else is their mean
     text_sha256: str

@@ -112,6 +112,11 @@ def write_table(columns: Columns, path: Path) -> None:
         pq.write_table(_arrow(columns), scratch)
 
 
+def read_table(path: Path) -> Columns:
+    table = pq.ParquetFile(path).read()
+    return {name: np.asarray(table[name]) for name in table.column_names}
+
+
 def is_token_table(path: Path) -> bool:
     try:
         return set(pq.read_schema(path).names) == TOKEN_COLUMNS
@@ -158,7 +163,8 @@ class Score:
 
     def describe(self) -> str:
         if self.unknown:
-            return f"a perplexity of {self.perplexity:,.2f} a word"
+            lacking = f"{self.unknown:,} of {self.tokens:,} words are unknown"
+            return f"a perplexity of {self.perplexity:,.2f} a word ({lacking})"
         return f"{self.bpc:.4f} bits a character"
 
 

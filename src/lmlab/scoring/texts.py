@@ -1,13 +1,17 @@
 """A text under one model: its tokens, its table and its score."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 
 import numpy as np
+lazy from tqdm import tqdm
 
+from lmlab.core.arrays import code_points
 from lmlab.core.errors import LabError
 from lmlab.core.protocol import END_OF_TEXT, LanguageModel, Tokens
+from lmlab.core.seen import Mask
 from lmlab.scoring.tables import Columns, Score, model_rows, total_bits
 from lmlab.tokenizers.tokens import primed
 from lmlab.tokenizers.words import SPELLED_UNKNOWN, WordTokenizer, whole_words, word_ends
@@ -40,9 +44,15 @@ class Tally:
 
 
 class ScoredText:
-    """`read` gives the text in blocks, as often as it is called."""
+    """`read` gives the text in blocks, as often as it is called.
 
-    def __init__(self, model: LanguageModel, read: Callable[[], Iterable[str]]) -> None:
+    With a `label`, a terminal shows the progress of a long text.
+    """
+
+    def __init__(
+        self, model: LanguageModel, read: Callable[[], Iterable[str]], label: str = ""
+    ) -> None:
+        self._label = label
         self.model, self._read, self._tally = model, read, Tally()
         self._by_word = isinstance(model.tokenizer, WordTokenizer)
         self.tokens = primed(model.tokenizer, model.primer, self._tally.counting(read()))
@@ -63,7 +73,17 @@ class ScoredText:
         return sha256(b"\t".join(sorted(pieces))).hexdigest() if self.unknown else None
 
     def rows(self, in_windows: bool = False) -> Iterator[Columns]:
-        return self.placed(model_rows(self.model, self.tokens, in_windows))
+        return self.placed(self.shown(model_rows(self.model, self.tokens, in_windows)))
+
+    def shown(self, parts: Iterator[Columns]) -> Iterator[Columns]:
+        if not (self._label and sys.stderr.isatty()):
+            yield from parts
+            return
+        total = len(self.tokens) - 1
+        with tqdm(None, self._label, total, leave=False, unit=" tokens", delay=1) as bar:
+            for part in parts:
+                yield part
+                bar.update(len(part["bits"]))
 
     def placed(self, parts: Iterator[Columns]) -> Iterator[Columns]:
         """Word tokens do not spell the text, so their offsets have to come from it."""
@@ -85,7 +105,17 @@ class ScoredText:
 
     def score(self, parts: Iterable[Columns] | None = None) -> Score:
         """The total of these rows, or else of rows that hold only what a total needs."""
-        parts = model_rows(self.model, self.tokens, top=False) if parts is None else parts
+        if parts is None:
+            parts = self.shown(model_rows(self.model, self.tokens, top=False))
         bits, tally, tokens = total_bits(parts), self._tally, len(self.tokens) - 1
         words = tally.words if self._by_word or tally.has_words else 0
         return Score(bits, tally.characters, tally.bytes, tokens, words, self.unknown)
+
+    def score_of_new(self, table: Columns, seen: Mask) -> Score:
+        """The total of those rows of the whole table whose tokens begin in text that is new."""
+        is_new = ~seen.take(table["offset"], mode="clip")
+        widths = np.diff(table["offset"], append=len(seen))
+        kept = code_points("".join(self._read()))[np.repeat(is_new, widths)]
+        new = ScoredText(self.model, [kept.tobytes().decode("utf-32-le")].copy)
+        score = new.score([{"bits": table["bits"][is_new]}])
+        return replace(score, tokens=int(is_new.sum()))

@@ -17,6 +17,7 @@ from lmlab.core.folders import TEST, TOKENIZERS, TRAIN, VALID
 from lmlab.core.params import Config, Json
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens, eos_token
 from lmlab.core.saved import Metadata, Size
+from lmlab.core.seen import Seen
 from lmlab.tokenizers.registry import TokenizerConfig, from_json
 
 HELD_OUT = 0.05  # of the training text, where a choice needs a slice and none is set
@@ -69,6 +70,7 @@ class Dataset:
     valid: Tokens
     made_from: Json = field(default_factory=dict)  # the corpus's, split's and tokenizer's params
     has_test: bool = False  # if so, choices may be made on the validation text
+    seen: Seen | None = None  # once a model has been trained on this
 
     @property
     def primer(self) -> int:
@@ -83,7 +85,8 @@ class Dataset:
         train = primed(tokenizer, primer, stored_blocks(splits / TRAIN.name))
         valid = primed(tokenizer, primer, stored_blocks(splits / VALID.name))
         has_test = (splits / TEST.name).exists()
-        return cls(tokenizer, train, valid, corpus["made_from"] | made_from, has_test)
+        made_from = corpus["made_from"] | made_from
+        return cls(tokenizer, train, valid, made_from, has_test, Seen.read(splits))
 
     @classmethod
     def build(cls, splits: Path, config: TokenizerConfig) -> Self:
@@ -99,6 +102,8 @@ class Dataset:
         write_json(folder / "tokenizer.json", self.tokenizer.to_json())
         (folder / "train.bin").write_bytes(self.train.data)
         (folder / "valid.bin").write_bytes(self.valid.data)
+        if self.seen:
+            self.seen.write(folder)
 
     @classmethod
     def open(cls, name: str) -> Self:
@@ -107,7 +112,7 @@ class Dataset:
         tokenizer = from_json(about.pop("kind"), read_json(folder / "tokenizer.json"))
         train = np.asarray(np.memmap(folder / "train.bin", _dtype(tokenizer), "r"))
         valid = np.asarray(np.memmap(folder / "valid.bin", _dtype(tokenizer), "r"))
-        return cls(tokenizer, train, valid, **about)
+        return cls(tokenizer, train, valid, **about, seen=Seen.read(folder))
 
     def metadata(self, kind: Literal["ngram", "network"], params: Config, size: Size) -> Metadata:
         """Of a model that was trained on this."""

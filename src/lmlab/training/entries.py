@@ -16,6 +16,7 @@ from lmlab.core.errors import Failure, LabError
 from lmlab.core.ideas import Idea
 from lmlab.core.params import Json, Params, flatten, lookup, merge, nested, parse
 from lmlab.core.saved import SavedModel
+from lmlab.core.seen import union
 from lmlab.tokenizers.registry import tokenizer_of
 from lmlab.tokenizers.tokens import HELD_OUT, Dataset
 from lmlab.training.settings import NetworkConfig
@@ -216,4 +217,5 @@ def fine_tuning(parent: SavedModel, own: Json, where: str, splits: Path) -> tupl
         "parent": {"sha256": parent.weights_sha256()},
         "tokenizers": lookup(config, "made_from.tokenizers") or {},
     }
-    return entry, Dataset.of(splits, tokenizer_of(parent), config["primer"], made_from)
+    data = Dataset.of(splits, tokenizer_of(parent), config["primer"], made_from)
+    return entry, replace(data, seen=union([data.seen, parent.seen]))

@@ -67,7 +67,8 @@ def annotated(result: Result, run: Run, search: Search | None) -> Result:
         config["search"] = search
     if run.idea:
         config["idea"] = config["idea"] | {"path": run.idea.path.as_posix()}
-    return replace(result, model=replace(result.model, config=config, idea=run.idea))
+    model = replace(result.model, config=config, idea=run.idea, seen=run.data.seen)
+    return replace(result, model=model)
 
 
 def choose(entry: Entry, run: Run, trainer: Trainer) -> tuple[Run, Search | None]:

@@ -76,10 +76,10 @@ def _pace(run: Run, steps: int) -> Pace:
     return Pace(max(setup, 0), clock.step, clock.evaluation * evaluated / len(sample), model)
 
 
-def for_time(
+def steps_in_time(
     entry: Entry, run: Run, deadline: float, afterwards: Callable[[SavedModel], float]
-) -> Entry:
-    """The entry with as many steps as end by `deadline`, on the monotonic clock.
+) -> int:
+    """The steps of each of the entry's runs, if all are to end by `deadline`, a monotonic time.
 
     `afterwards` gives the seconds that such a model takes once it is trained.
     """
@@ -99,6 +99,10 @@ def for_time(
     if seconds < pace.step:
         lacking = math.ceil((pace.step - seconds) * count)
         raise LabError(f"the time is too short for this model and text, by {lacking} s or more")
-    steps = int(seconds / pace.step)
+    return int(seconds / pace.step)
+
+
+def with_steps(entry: Entry, run: Run, steps: int) -> Entry:
+    runs = [_open_ended(replace(run, config=config)) for config in entry.candidates]
     candidates = [each.config.with_train(steps=steps) for each in runs]
     return replace(entry, candidates=candidates, extensions=0)  # there is no time for more

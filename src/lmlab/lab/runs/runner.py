@@ -43,6 +43,7 @@ class _Pickler(pickle.Pickler):
         super().__init__(contents := BytesIO())
         sources = job.run.idea.sources.values() if job.run.idea else []
         self.apart = {id(job.run.data.train), *(id(source.text) for source in sources)}
+        self.apart |= {id(job.run.data.seen.hashes)} if job.run.data.seen else set()
         self.blobs: dict[str, Buffer] = {}
         self.dump(job)
         self.contents = contents.getvalue()

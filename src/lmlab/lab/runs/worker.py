@@ -27,7 +27,6 @@ from lmlab.lab.runs.server import JOB, OUTCOME, STACK
 from lmlab.lab.stage.orphans import die_with_parent
 from lmlab.nets.network import AnyArchitecture
 from lmlab.training.callbacks.observers import Checkpoint
-from lmlab.training.loop import Loop
 from lmlab.training.run import Result, Run
 from lmlab.training.search import attempt
 from lmlab.training.train import train
@@ -66,14 +65,6 @@ class Unpickler(pickle.Unpickler):
         return np.asarray(np.memmap(file, dtype, "r")) if dtype else file.read_bytes()
 
 
-class _UnfinishedCheckpoint(Checkpoint):
-    """A finished run goes straight to the cache."""
-
-    def after_interval(self, loop: Loop) -> None:
-        if loop.step < loop.stops[-1]:
-            super().after_interval(loop)
-
-
 def _watch(timeout: float, stack: IO[str]) -> None:
     """End this process, with its stack written, if no module is called for so long."""
     end, renewed = time.monotonic() + STALLS_A_RUN * timeout, 0.0
@@ -102,7 +93,7 @@ def _limit_memory() -> None:
 def _do(job: Job) -> Outcome:
     outcome, run = Outcome(), job.run
     set_threads(run.threads)
-    observers = [_UnfinishedCheckpoint(job.checkpoint, run.label)] if job.checkpoint else []
+    observers = [Checkpoint(job.checkpoint, run.label, keeps_end=False)] if job.checkpoint else []
     with noting_reads(run) as outcome.reads:
         if not job.trained:
             outcome.trained = attempt(run, lambda run: train(run, observers))

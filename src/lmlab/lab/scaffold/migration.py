@@ -1,6 +1,5 @@
 """Bringing a lab's params and claims from the forms of release 0.1.0 to today's."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -15,16 +14,25 @@ ANALYSES = {
     "scaling": "scaling",
     "tokenizers": "perplexity",
 }
+NO_SEED = {"train.seed": 0}
 TARGETS_PER_WINDOW = 32  # which takes about as long as a window did
 
 
-def _seed_groups(entries: dict[str, Json]) -> list[list[str]]:
-    """The names of the entries that differ only in their seed."""
-    groups = defaultdict(list)
+def _seed_groups(entries: dict[str, Json], recipes: Json) -> list[list[str]]:
+    """The names of the entries that differ only in their seed, where those count up by one.
+
+    `seeds: 3` stands for just such entries. Any other seed stays in an entry of its own.
+    """
+    groups: list[list[str]] = []
+    awaited: dict[tuple[str, int], list[str]] = {}  # by the settings and the seed that would follow
     for name, entry in entries.items():
-        settings = flatten(entry) | {"train.seed": 0}
-        groups[name if "seeds" in entry else repr(sorted(settings.items()))].append(name)
-    return list(groups.values())
+        seed = lookup(merge(recipes.get(entry.get("recipe", ""), {}), entry), "train.seed") or 0
+        settings = name if "seeds" in entry else repr(sorted((flatten(entry) | NO_SEED).items()))
+        if (group := awaited.pop((settings, seed), None)) is None:
+            groups.append(group := [])
+        group.append(name)
+        awaited[settings, seed + 1] = group
+    return groups
 
 
 def _unused(name: str, taken: list[str]) -> str:
@@ -57,7 +65,7 @@ def _fold_seeds(params: Json, claims: Json) -> None:
         [claims, *(params.get(key) for key in ("comparisons", "mixtures", "studies"))]
     )
     networks = params.get("networks") or {}
-    for first, *later in _seed_groups(networks):
+    for first, *later in _seed_groups(networks, params.get("recipes") or {}):
         if later:
             networks[first]["seeds"] = 1 + len(later)
         for name in later:
@@ -75,7 +83,7 @@ def _fold_sweep(name: str, sweep: Json, params: Json, claims: Json) -> None:
         shared = merge(shared, {"train": {"max_tokens": sweep["max_tokens"]}})
     variants = {label: deepcopy(merge(shared, own)) for label, own in sweep["variants"].items()}
     sides = {}
-    for label, *later in _seed_groups(variants):
+    for label, *later in _seed_groups(variants, params.get("recipes") or {}):
         defined = [each for block in MODEL_BLOCKS for each in params.get(block) or {}]
         sides[label] = side = _unused(f"{name}-{label}", defined)
         seeds = {"seeds": 1 + len(later)} if later else {}
@@ -103,7 +111,7 @@ def _fold_sweep(name: str, sweep: Json, params: Json, claims: Json) -> None:
 
 
 def migrate(params: Json, claims: Json) -> None:
-    """Rewrite both in place. Today's forms are left as they are."""
+    """Rewrite both in place."""
     _fold_seeds(params, claims)
     for name, sides in list((params.get("comparisons") or {}).items()):
         if not sides:

@@ -2,13 +2,14 @@
 
 import json
 import re
+from io import StringIO
 from pathlib import Path
 from textwrap import fill
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from lmlab.core.files import atomic, write_text
+from lmlab.core.files import write_text
 from lmlab.core.params import Params
 
 PLAIN = r"(?i)(?!(true|false|null)$)[a-z][\w-]*"  # YAML reads such a name as text
@@ -32,11 +33,11 @@ def _replace(base: Any, whole: Any) -> Any:
     return whole
 
 
-def write_yaml(path: Path, tree: Any) -> None:
+def as_yaml(tree: Any) -> str:
     yaml = YAML()
     yaml.width = 10_000  # it wraps lists badly
-    with atomic(path) as scratch:
-        yaml.dump(tree, scratch)
+    yaml.dump(tree, text := StringIO())
+    return text.getvalue()
 
 
 def write_params(path: Path, *changes: Any) -> None:
@@ -46,7 +47,7 @@ def write_params(path: Path, *changes: Any) -> None:
             params = _replace(params, each)
         else:
             _overlay(params, each)
-    write_yaml(path, params)
+    write_text(path, as_yaml(params))
     list_models(Params(path))
 
 

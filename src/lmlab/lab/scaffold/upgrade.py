@@ -4,18 +4,22 @@ A lab's first commit holds the release that made it, unedited. The installed rel
 of that commit, or of the last such child, so git has both sides and their base for a merge.
 """
 
+import re
 import tomllib
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ruamel.yaml import YAML
 
 from lmlab.core.errors import LabError
-from lmlab.core.params import read_yaml
+from lmlab.core.files import write_text
+from lmlab.core.params import Json, flatten, read_yaml
 from lmlab.lab.scaffold.create import FIRST_COMMIT, PACKAGE, copy_template
 from lmlab.lab.scaffold.git import ensure_author, git
 from lmlab.lab.scaffold.migration import migrate
-from lmlab.lab.scaffold.overlay import write_yaml
+from lmlab.lab.scaffold.overlay import as_yaml
 
 RELEASE_COMMIT = "Take lmlab"
 SETTINGS = ("params.yaml", "claims.yaml")  # these are migrated, not merged
@@ -58,12 +62,36 @@ def _commit_release(lab: Path, base: str) -> tuple[str, str]:
     return git(lab, "commit-tree", tree, "-p", base, "-m", f"{RELEASE_COMMIT} {name}"), name
 
 
-def _migrated(lab: Path) -> dict[str, object]:
-    """Those of the settings that today's release spells otherwise."""
-    before = {name: read_yaml(lab / name) for name in SETTINGS}
-    after = {name: YAML().load(lab / name) for name in SETTINGS}
-    migrate(*after.values())
-    return {name: tree for name, tree in after.items() if tree != before[name]}
+def _comments(text: str) -> list[str]:
+    return re.findall(r"(?:^|\s)(#.*)", text, re.MULTILINE)
+
+
+def _migrated(lab: Path) -> dict[str, str]:
+    """The new text of those settings that today's release spells otherwise, with every comment."""
+    trees = {name: YAML().load(lab / name) for name in SETTINGS}
+    migrate(*trees.values())
+    texts = {}
+    for name, tree in trees.items():
+        if tree == read_yaml(lab / name):
+            continue
+        text = as_yaml(tree)
+        lost = Counter(_comments((lab / name).read_text("utf-8"))) - Counter(_comments(text))
+        heading = ["", "# The comments of entries that `lmlab upgrade` has moved or joined:"]
+        texts[name] = text + "".join(f"{line}\n" for line in [*heading, *lost.elements()] if lost)
+    return texts
+
+
+def _changes(name: str, before: Json, after: Json) -> Iterator[str]:
+    def leaves(tree: Json) -> Json:
+        claims = {claim["name"]: claim for claim in tree.get("claims") or []}
+        return flatten(tree | {"claims": claims})
+
+    old, new = leaves(before), leaves(after)
+    for key in old | new:
+        if key not in new:
+            yield f"{name}: removed {key}: {old[key]}"
+        elif key not in old or old[key] != new[key]:
+            yield f"{name}: set {key}: {new[key]}"
 
 
 def _merge(lab: Path, release: str) -> list[str]:
@@ -91,13 +119,17 @@ def upgrade(folder: str | Path = ".") -> str:
     if git(lab, "status", "--porcelain", "--untracked-files=no"):
         raise LabError("commit your changes first, so that the merge can keep them")
     ensure_author(lab)
-    settings = _migrated(lab)  # now, so that bad params leave the lab as it was
-    release, version = _commit_release(lab, base := _base(lab))
-    if release == base and not settings:
+    base = _base(lab)
+    before = {name: read_yaml(lab / name) for name in SETTINGS}  # now, in case they are bad
+    is_first_release = _version(git(lab, "show", f"{base}:pyproject.toml")) < [0, 2]
+    settings = _migrated(lab) if is_first_release else {}
+    release, version = _commit_release(lab, base)
+    if release == base:
         return version
     conflicts = _merge(lab, release)
-    for name, tree in settings.items():
-        write_yaml(lab / name, tree)
+    for name, text in settings.items():
+        write_text(lab / name, text)
+        print(*_changes(name, before[name], read_yaml(lab / name)), sep="\n")
     git(lab, "add", *SETTINGS)
     if conflicts:
         raise LabError(

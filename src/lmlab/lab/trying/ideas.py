@@ -74,7 +74,7 @@ def try_ideas(
     if how.scale and not setup.baseline:
         raise LabError(f"--scale needs a baseline that is trained here, and {setup.name} is not")
     setup.prepare(how.jobs)
-    whole = verdict_text()
+    whole = setup.with_seen(verdict_text())
     text = whole.half(second=how.confirm)
     baseline, first_seed = setup.baseline_on(text), CONFIRMING_SEED if how.confirm else 0
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from lmlab.comparisons.sides import Side
 from lmlab.core.errors import LabError
 from lmlab.core.params import Json, Params, flatten, merge, nested
+from lmlab.core.seen import Seen, seen_by
 from lmlab.experiments.experiment import Trainable
 from lmlab.experiments.jobs import Text, side_on
 from lmlab.lab import catalogue
@@ -93,6 +94,13 @@ class Setup:
         if not is_current(stages):
             with redirect_stdout(sys.stderr):
                 run_stages(stages, jobs, quiet=True)
+
+    def with_seen(self, text: Text) -> Text:
+        """A baseline from elsewhere may have been trained on more of the text than the ideas."""
+        if self.baseline or catalogue.is_outside(self.name):
+            return text
+        seen = seen_by([Seen.read(catalogue.model_folder(self.name))], [text.contents])
+        return replace(text, seen=text.seen | seen)
 
     def baseline_on(self, text: Text) -> Trainable | Side:
         if self.baseline:

@@ -58,6 +58,7 @@ class Checkpoint(Callback):
 
     path: Path  # named for all that determines the run
     label: str
+    keeps_end: bool = True  # which is not needed where the result is stored at once
 
     def on_start(self, loop: Loop) -> None:
         self.seconds_apart = float(os.environ.get("LMLAB_CHECKPOINT_SECONDS", 15))
@@ -69,7 +70,8 @@ class Checkpoint(Callback):
     def after_interval(self, loop: Loop) -> None:
         began = time.monotonic()
         finished = loop.stopped or loop.step == loop.stops[-1]
-        if ranks.rank() > 0 or not (finished or began - self.written >= self.seconds_apart):
+        is_due = self.keeps_end if finished else began - self.written >= self.seconds_apart
+        if ranks.rank() > 0 or not is_due:
             return
         torch.save(loop.state_dict(), contents := BytesIO())
         with atomic(self.path) as scratch, scratch.open("wb") as file:
