@@ -114,3 +114,9 @@ def test_a_damaged_record_is_named():
     Path("out/seen.npy").write_bytes(b"torn")
     with pytest.raises(LabError, match=r"seen\.npy is damaged"):
         api.load("out")
+
+
+def test_rows_that_share_a_preamble_are_trained_on_and_scored_by_their_own_parts():
+    rows = [OLD[:600] + NEW[at : at + 150] for at in range(0, 18_000, 150)]
+    model = counted("out", "<|endoftext|>".join(rows))
+    assert 0.75 < model.overlap["valid"] < 0.85 and model.valid.bpc > 2

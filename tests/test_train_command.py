@@ -289,3 +289,10 @@ def test_a_signal_leaves_no_copy_of_the_text(name):
     command = [sys.executable, "-c", script, "train", "book.txt", "--out", "out", "--recipe", "kn6"]
     done = subprocess.run(command, env=os.environ | {"TMPDIR": "tmp"}, capture_output=True)
     assert done.returncode == 130 and not files("tmp") and not Path("out").exists()
+
+
+def test_what_is_read_and_what_is_left_out_is_said_first(capsys):
+    train(FIRST, "out", recipe="kn6", max_tokens=5000)
+    said = capsys.readouterr().err
+    assert "out.txt" in said and "Characters: 20,000" in said
+    assert "last 5,000 of the 18,001 training tokens" in said

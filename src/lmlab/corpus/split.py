@@ -5,12 +5,11 @@ Short ones are shuffled by a hash of their content, and each goes whole to one s
 """
 
 import shutil
-from itertools import groupby, islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-import regex
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lmlab.core.arrays import code_points
@@ -20,13 +19,12 @@ from lmlab.core.folders import CORPUS, GIVEN, OTHERS
 from lmlab.core.params import Config, Json
 from lmlab.core.protocol import Tokens
 from lmlab.core.seen import PASSAGE, Seen
+from lmlab.corpus.order import is_sorted
 from lmlab.corpus.packed import Packed, blocks_of, digests
 
 PARTS = ("train", "valid", "test")
 MANY = 20  # documents. With fewer, or above this fraction of the corpus, one is too much to draw
 LONG = 200_000  # characters; so is a document of this length
-SAMPLED_LINES = 200
-NUMBERING = regex.compile(r"(?:\W|\d+(?=\D)|\b[ivxlcdm]+\W)+")  # as in 3:14, 2024-01-05 or xiv.
 MAX_COMPARED = 4_000_000  # bytes of a held-out text that are looked for in training
 
 
@@ -91,20 +89,6 @@ def cuts(text: Packed, config: SplitConfig, given: set[str]) -> Tokens:
         order = digests(blocks_of(text.path), f"{config.seed}:".encode()).argsort(kind="stable")
         rows.append(_drawn(text, order[short[order]], valid, test, config.max_valid))
     return np.vstack(rows)
-
-
-def is_sorted(path: Path) -> bool:
-    """Whether the words of lines from all over the file are in alphabetical order, or reversed."""
-    lines = []
-    with path.open("rb") as file:
-        for start in np.arange(SAMPLED_LINES) * path.stat().st_size // SAMPLED_LINES:
-            file.seek(int(start))
-            file.readline(1 << 16)  # the rest of a line
-            lines.append(file.readline(100).decode(errors="ignore").strip())
-    # Lines that only their numbers put in order, as with verses or dates, are as they were written.
-    keys = (NUMBERING.sub(" ", line.casefold()).strip() for line in lines if line)
-    rises = [a < b for a, b in pairwise(key for key, _ in groupby(keys))]
-    return len(rises) >= 30 and not 0.15 < np.mean(rises) < 0.85
 
 
 def _overlap(seen: Seen, held_out: Path, config: SplitConfig) -> float:

@@ -18,6 +18,7 @@ from lmlab.core.folders import TEST, VALID
 from lmlab.core.params import Json, Params, Runtime, lookup, merge, parse
 from lmlab.core.saved import SavedModel
 from lmlab.core.threads import spin_briefly, thread_limit
+from lmlab.corpus.account import describe
 from lmlab.corpus.gather import gather
 from lmlab.corpus.settings import Pinned
 from lmlab.corpus.split import SplitConfig, write_splits
@@ -58,15 +59,23 @@ def _write_splits(paths: list[Path], corpus: Json, split: SplitConfig, folder: P
     config, sources = find_texts(paths, corpus)
     if config.url or any(isinstance(each, Pinned) for each in config.given.values()):
         raise LabError("a text from a URL needs a lab; see `lmlab init`")
-    for remark in sources.remarks:
-        print(remark, file=sys.stderr)
     (raw := folder / "raw").mkdir()
-    write_json(raw / "summary.json", gather(sources, config, raw))
+    write_json(raw / "summary.json", summary := gather(sources, config, raw))
+    print(*describe(sources, summary, raw), sep="\n", file=sys.stderr)
     write_splits(raw, split, folder)
 
 
 def _dataset(params: Params, tokenizer: str, splits: Path) -> Dataset:
     return Dataset.build(splits, params.get(f"tokenizers.{tokenizer}", AnyTokenizer))
+
+
+def _say_what_is_left_out(data: Dataset, limit: int | None, key: str) -> None:
+    if limit and (count := len(data.train)) > limit:
+        print(
+            f"Only the last {limit:,} of the {count:,} training tokens are used. "
+            f"For all, which takes more memory, give -S {key}={count}.",
+            file=sys.stderr,
+        )
 
 
 def _held_out(splits: Path, data: Dataset) -> dict[str, HeldOut]:
@@ -175,10 +184,12 @@ def train(
     if block == "ngrams" and minutes:
         raise LabError(f"{name} is counted, not trained in steps, so it takes no minutes")
 
-    runtime = settings.get("runtime", Runtime)
+    runtime, split = settings.get("runtime", Runtime), settings.get("split", SplitConfig)
+    if lookup(changes, "split.max_overlap") is None:  # the losses leave out what training has too
+        split = split.model_copy(update={"max_overlap": 1.0})
     # The copies of the text are gone before the training starts; the tokens' files have no name.
     with TemporaryDirectory() as folder:
-        _write_splits(paths, corpus, settings.get("split", SplitConfig), splits := Path(folder))
+        _write_splits(paths, corpus, split, splits := Path(folder))
         if block == "ngrams":
             config = settings.get(f"ngrams.{name}", smoothing.NgramConfig)
             data = _dataset(settings, config.tokenizer, splits)
@@ -189,10 +200,12 @@ def train(
             data = _dataset(settings, entry.candidates[0].tokenizer, splits)
         texts = _held_out(splits, data)
     if block == "ngrams":
+        _say_what_is_left_out(data, config.max_tokens, "max_tokens")
         counted = smoothing.fit(data, config)
         with workspace(out, "counts") as work:
             return _finish(keep([counted], work), counted, runtime, texts)
     if entry.idea and entry.idea.functions.keys() == {"train"}:
         raise LabError(f"{entry.idea.path} needs a model() too, or its model cannot be loaded")
+    _say_what_is_left_out(data, entry.candidates[0].train.max_tokens, "train.max_tokens")
     run = Run(entry.candidates[0], data, runtime, parent, thread_limit(), entry.idea)
     return _train_network(entry, run, texts, out, time_limit)

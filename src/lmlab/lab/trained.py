@@ -10,6 +10,7 @@ from lmlab.core.saved import TrainingLog
 from lmlab.core.seen import Seen, has_new, seen_by
 from lmlab.export.formats import holds_text
 from lmlab.models.model import Model
+from lmlab.report.page import ShadedScore
 from lmlab.scoring.tables import Score, join
 from lmlab.scoring.texts import ScoredText
 
@@ -43,7 +44,7 @@ class HeldOut:
         if not has_new(seen := seen_by([self.seen], [self.text])):
             return None
         text = ScoredText(model.raw, [self.text].copy, "held-out text")
-        return text.score_of_new(join(text.rows()), seen) if seen.any() else text.score()
+        return text.score_of_new(join(text.rows()), seen) if seen.any() else ShadedScore.of(text)
 
 
 class Trained(Model):

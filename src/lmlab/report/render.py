@@ -1,5 +1,6 @@
 """The report: its own figures and text, and those that each study and analysis brings."""
 
+import math
 import re
 from importlib import import_module
 from pathlib import Path
@@ -40,8 +41,12 @@ def _shown(results: Json) -> Json:
 
 def _leaderboard(results: Json) -> list[Json]:
     """Best first. A model with unknown words has no bits per character, and so no rank."""
+
+    def on_new_text(row: Json) -> float:
+        return row.get("bpc_new", math.inf) if "seen" in row else row["bpc"]
+
     rows = (model | {"name": name} for name, model in _shown(results).items() if "bpc" in model)
-    return sorted(rows, key=lambda row: row["bpc"])
+    return sorted(rows, key=on_new_text)
 
 
 def _has_runs_to_show(comparison: Comparison, sides: dict[str, ModelResults]) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lmlab.core.protocol import Floats
 from lmlab.core.saved import Metadata, Spike, TrainingLog
 
-HEADLINE = ("bpc", "bpc_windows", "bpc_test", "word_perplexity", "word_perplexity_test")
+HEADLINE = ("bpc", "bpc_windows", "bpc_new", "bpc_test", "word_perplexity", "word_perplexity_test")
 
 
 class Metrics(TypedDict, total=False):

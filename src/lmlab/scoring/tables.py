@@ -117,13 +117,6 @@ def read_table(path: Path) -> Columns:
     return {name: np.asarray(table[name]) for name in table.column_names}
 
 
-def is_token_table(path: Path) -> bool:
-    try:
-        return set(pq.read_schema(path).names) == TOKEN_COLUMNS
-    except pa.ArrowException:
-        return False
-
-
 @dataclass(frozen=True)
 class Score:
     bits: float
