@@ -51,12 +51,12 @@ def test_a_chat_has_the_ids_and_the_answer_of_transformers(adds_bos):
     tokens = tokenizer.apply_chat_template(CHAT)["input_ids"]
     greedy = theirs.generate(torch.tensor([tokens]), max_new_tokens=9)[0, len(tokens) :].tolist()
     chat_model(adds_bos, eos_token_id=[tokenizer.eos_token_id, greedy[-1]])
-    answer = tokenizer.decode(greedy[: greedy.index(greedy[-1])]).rstrip("\ufffd")
-    answer = answer.replace(EOS, f"\n{EOS}\n")  # as we print it
+    answer = tokenizer.decode(greedy[: greedy.index(greedy[-1])])
+    answer = answer.replace(EOS, f"\n{EOS}\n").replace("\0", "\ufffd")  # as we print them
     ours = api.load("theirs")
     assert read(ours, prompt) == tokens
     assert read(ours, f"a{END}") == tokenizer.encode(f"a{END}")
-    assert ours.sample(prompt, 20, temperature=0).rstrip("\ufffd") == answer != ""
+    assert ours.sample(prompt, 20, temperature=0).rstrip("\ufffd") == answer.rstrip("\ufffd") != ""
     top = ours.next_tokens(prompt, 1)
     assert top["probability"].iloc[0] == pytest.approx(
         theirs(torch.tensor([tokens])).logits[0, -1].softmax(0).max().item(), rel=1e-4
