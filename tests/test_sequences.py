@@ -13,8 +13,8 @@ from lmlab.nets.layers import delay
 from lmlab.nets.network import Network
 from lmlab.nets.transformer.mlp import Mlp
 from lmlab.rows import sequences
-from lmlab.rows.batches import MAX_CELLS, MAX_ROWS, by_length, by_prefix, distinct_prefixes
 from lmlab.rows.sequences import sequence_bits, sequence_bits_and_mass
+from lmlab.scoring.batches import MAX_CELLS, MAX_ROWS, by_length, by_prefix, distinct_prefixes
 from lmlab.scoring.windows import sliding
 
 STORED = tiny.every_model()

@@ -17,6 +17,7 @@ lazy from lmlab.lab.pipeline import status
 lazy from lmlab.models.pretrained.loading import read_pretrained
 
 PARAMS = Path("params.yaml")
+PRETRAINED_THREADS = 8  # at most; such a model is large enough to use them
 PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -85,7 +86,8 @@ def load(
     saved = replace(saved, idea=Idea.read(Path(idea)) if idea else None)
     # The lab's, so that a score from the shell equals the pipeline's.
     runtime = Params().get("runtime", Runtime) if PARAMS.exists() else Runtime()
-    runtime = runtime.model_copy(update={"threads": min(runtime.threads, thread_limit())})
+    threads = PRETRAINED_THREADS if is_outside(model) else runtime.threads
+    runtime = runtime.model_copy(update={"threads": min(threads, thread_limit())})
     try:
         if extend and "probe" in saved.config:
             build(saved, runtime)  # the probe is of the model as it was trained

@@ -127,7 +127,7 @@ def _on_file(a: Subject, b: Subject, file: Path, *how: Any) -> list[tuple[Side, 
         )
     sides = []
     for seeds, code in subjects:
-        texts = [ScoredText(model.raw, blocks.copy, model.name) for model in seeds]
+        texts = [ScoredText(model.raw, blocks.copy, shows_progress=True) for model in seeds]
         sides.append((Side.on(seeds[0].config, texts, str(file), seen), code))
     return sides
 

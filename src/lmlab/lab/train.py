@@ -42,7 +42,6 @@ lazy from lmlab.training.train import train as train_run
 
 Minutes = Annotated[float, Field(gt=0, le=7 * 24 * 60)]
 MINUTES_FOR_BEST = 0.5  # `fast` has no dropout, so it gains nothing from this much time
-MAX_THREADS = 8  # for a pretrained model, which is large enough to use them
 
 
 class TimeLimit(NamedTuple):
@@ -109,7 +108,7 @@ def _fine_tuning(
         raise LabError(f"to fine-tune, recipe must be one of {', '.join(known)} (got {recipe})")
     train = params.recipe(recipe).get("train", {}) if recipe else {}
     if parent.config["origin"] == "pretrained":
-        train = {"threads": min(thread_limit(), MAX_THREADS)} | train
+        train = {"threads": min(thread_limit(), catalogue.PRETRAINED_THREADS)} | train
     name = str(source) if str(source).startswith("hf:") else folder.resolve().name
     train = merge(train, parse(Json, own.get("train", {}), "train")) | {"init_from": name}
     return *fine_tuning(parent, own | {"train": train}, "fine_tuned", splits), parent

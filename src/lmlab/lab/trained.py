@@ -43,7 +43,7 @@ class HeldOut:
         """On the part that is new, if there is one."""
         if not has_new(seen := seen_by([self.seen], [self.text])):
             return None
-        text = ScoredText(model.raw, [self.text].copy, "held-out text")
+        text = ScoredText(model.raw, [self.text].copy, shows_progress=True)
         return text.score_of_new(join(text.rows()), seen) if seen.any() else ShadedScore.of(text)
 
 

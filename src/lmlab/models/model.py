@@ -1,7 +1,6 @@
 """A trained model, as users handle it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ lazy from pandas import DataFrame
 from lmlab.core.errors import LabError
 from lmlab.core.params import Runtime, lookup, parse
 from lmlab.core.saved import SavedModel
-from lmlab.corpus.documents import read_text
 from lmlab.corpus.read import rereadable
 from lmlab.corpus.settings import ReadOptions, StoredOptions
 from lmlab.export.arpa import arpa_words
@@ -171,9 +169,6 @@ class Model:
         separator = own.get("separator") if separator is None else separator
         options = {"encoding": encoding, "field": field, "separator": separator}
         return parse(kind, options, "")
-
-    def read(self, path: Path, options: ReadOptions) -> ScoredText:
-        return ScoredText(self.raw, partial(read_text, path, options))
 
     def arpa_words(self, text: str) -> str:
         """The primer and the text's tokens, as the words of the ARPA export."""

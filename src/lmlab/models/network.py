@@ -23,7 +23,7 @@ from lmlab.nets.layers import Linear
 from lmlab.nets.network import AnyArchitecture, Network
 from lmlab.nets.seeding import keeping_random_state
 from lmlab.nets.transformer.model import Transformer
-from lmlab.rows.batches import distinct_prefixes
+from lmlab.scoring.batches import distinct_prefixes
 from lmlab.tokenizers.tokens import TrainingTokens, primed
 
 

@@ -13,17 +13,17 @@ import pyarrow.parquet as pq
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import refuse_foreign
+from lmlab.core.progress import note, progress
 from lmlab.core.protocol import END_OF_TEXT, Tokens
 from lmlab.corpus.documents import joined, parted, read_text
 from lmlab.corpus.read import rereadable
 from lmlab.corpus.rows import is_table, read_table
 from lmlab.corpus.settings import ReadOptions
 from lmlab.report.page import MAX_SHOWN, ShadedScore, is_page, shaded_page
-from lmlab.rows.progress import note, progress
 from lmlab.rows.texts import Batch, Reading, checked, lengths, within
 from lmlab.rows.tokens import sequences, token_table
 from lmlab.rows.words import WORD_COLUMNS, word_table
-from lmlab.scoring.tables import TOKEN_COLUMNS, Columns, Score, model_rows, token_rows, written
+from lmlab.scoring.tables import TOKEN_COLUMNS, Score, token_rows, written
 from lmlab.scoring.texts import ScoredText, Tally
 from lmlab.scoring.windows import sliding
 lazy from lmlab.rows.outputs import TableFile, check_format, columns_of
@@ -155,24 +155,18 @@ def _alone(reading: Reading, batches: Batches, out: Outputs) -> Score:
         return total.score()
 
 
-def _with_progress(parts: Iterable[Columns], tokens: int) -> Iterator[Columns]:
-    with progress("tokens", tokens) as bar:
-        for part in parts:
-            yield part
-            bar.update(len(part["bits"]))
-
-
 def _running(reading: Reading, read: Blocks, out: Outputs) -> Score:
     """One text of any length, which is never held whole."""
-    model, text = reading.model, ScoredText(reading.model, read)
+    model, text = reading.model, ScoredText(reading.model, read, shows_progress=True)
+    if not (out.html or out.tokens):
+        return ShadedScore.of(text)
     with ExitStack() as stack:
         if out.html:
             page = stack.enter_context(shaded_page(out.html, model, out.title))
             predictions = page.passing(sliding(model, text.tokens), text.tokens)
-            parts = text.placed(token_rows(model.tokenizer, predictions, text.tokens))
+            parts = text.placed(text.shown(token_rows(model.tokenizer, predictions, text.tokens)))
         else:
-            parts = text.rows() if out.tokens else model_rows(model, text.tokens, top=False)
-        parts = _with_progress(parts, len(text.tokens) - 1)
+            parts = text.rows()
         return ShadedScore.of(text, written(parts, out.tokens) if out.tokens else parts)
 
 

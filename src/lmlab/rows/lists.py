@@ -7,7 +7,7 @@ import pyarrow as pa
 lazy from pandas import DataFrame, Series
 
 from lmlab.core.errors import LabError
-from lmlab.rows.progress import progress
+from lmlab.core.progress import progress
 from lmlab.rows.texts import Batch, Reading, checked, lengths, within
 from lmlab.tokenizers.batches import in_threads
 

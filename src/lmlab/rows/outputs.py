@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from lmlab.core.errors import LabError
 from lmlab.core.files import BLOCK, atomic
-from lmlab.rows.progress import note
+from lmlab.core.progress import note
 
 FORMULA = r"^(\s*[-+=@]|[\t\r])"  # a spreadsheet would run such a cell, unless it is a number
 NUMBER = r"^\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*$"

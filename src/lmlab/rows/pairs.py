@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from lmlab.core.errors import LabError
 from lmlab.core.params import Json
+from lmlab.core.progress import printable, progress
 from lmlab.corpus.read import named
 from lmlab.corpus.rows import read_batches
 from lmlab.corpus.settings import ReadOptions
-from lmlab.rows.progress import printable, progress
 from lmlab.rows.texts import Batch, Reading, checked, lengths, within
 
 SENTENCES = ("sentence_good", "sentence_bad")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lmlab.core.protocol import Floats, LanguageModel, Tokens
 from lmlab.ngram.model import NgramModel
-from lmlab.rows.batches import by_length, by_prefix, distinct_prefixes
+from lmlab.scoring.batches import by_length, by_prefix, distinct_prefixes
 from lmlab.scoring.windows import MAX_AT_ONCE, sliding
 
 BATCH_TOKENS = 4096

@@ -1,15 +1,14 @@
 """A text under one model: its tokens, its table and its score."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
 import numpy as np
-lazy from tqdm import tqdm
 
 from lmlab.core.arrays import code_points
 from lmlab.core.errors import LabError
+from lmlab.core.progress import progress
 from lmlab.core.protocol import END_OF_TEXT, LanguageModel, Tokens
 from lmlab.core.seen import Mask
 from lmlab.scoring.tables import Columns, Score, model_rows, total_bits
@@ -44,15 +43,12 @@ class Tally:
 
 
 class ScoredText:
-    """`read` gives the text in blocks, as often as it is called.
-
-    With a `label`, a terminal shows the progress of a long text.
-    """
+    """`read` gives the text in blocks, as often as it is called."""
 
     def __init__(
-        self, model: LanguageModel, read: Callable[[], Iterable[str]], label: str = ""
+        self, model: LanguageModel, read: Callable[[], Iterable[str]], shows_progress: bool = False
     ) -> None:
-        self._label = label
+        self._shows_progress = shows_progress
         self.model, self._read, self._tally = model, read, Tally()
         self._by_word = isinstance(model.tokenizer, WordTokenizer)
         self.tokens = primed(model.tokenizer, model.primer, self._tally.counting(read()))
@@ -76,11 +72,10 @@ class ScoredText:
         return self.placed(self.shown(model_rows(self.model, self.tokens, in_windows)))
 
     def shown(self, parts: Iterator[Columns]) -> Iterator[Columns]:
-        if not (self._label and sys.stderr.isatty()):
+        if not self._shows_progress:
             yield from parts
             return
-        total = len(self.tokens) - 1
-        with tqdm(None, self._label, total, leave=False, unit=" tokens", delay=1) as bar:
+        with progress("tokens", len(self.tokens) - 1) as bar:
             for part in parts:
                 yield part
                 bar.update(len(part["bits"]))

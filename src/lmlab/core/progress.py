@@ -1,8 +1,8 @@
-"""What a long score says on stderr."""
+"""What a long job says on stderr."""
 
 import sys
 
-from tqdm import tqdm
+lazy from tqdm import tqdm
 
 
 def progress(unit: str, total: int | None = None) -> tqdm:
