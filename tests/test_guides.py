@@ -38,10 +38,9 @@ def test_training_and_exporting(monkeypatch, capfd):
 
 
 def test_kenlm_gives_our_bits_by_the_recipe(kenlm):
-    exec(dict(tiny.examples("training.md"))["python"], scope := {})
-    scope["model"].export("trigrams.arpa")
-    exec(dict(tiny.examples("exchange.md", "### ARPA"))["python"], scope)
-    assert scope["bits"] == pytest.approx(scope["model"].score_text(scope["text"]).bits, rel=1e-4)
+    exec(dict(tiny.examples("exchange.md", "### ARPA"))["python"], scope := {})
+    ours = scope["model"].score_texts([scope["text"]], end=True)
+    assert scope["bits"] == pytest.approx(ours.bits[0], rel=1e-4)
 
 
 def test_the_three_jobs_of_scoring(monkeypatch, capfd):
@@ -54,7 +53,7 @@ def test_the_three_jobs_of_scoring(monkeypatch, capfd):
     Path("crawl.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in crawl))
     run(monkeypatch, "scoring.md")
     printed = capfd.readouterr().out
-    assert all(part in printed for part in ("Accuracy: ", "odd  ", "two the king."))
+    assert all(part in printed for part in ("Accuracy: ", "odd  ", "Sea you"))
     assert json.loads(Path("kept.jsonl").read_text())["text"] == crawl[1]
 
 

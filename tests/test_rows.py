@@ -187,6 +187,8 @@ def test_a_row_that_cannot_be_scored_says_why_and_the_rest_go_on(capsys):
     score = LETTERS.score("in.jsonl")
     assert (score.rows, score.unscored, score.characters) == (4, 3, 3)
     assert "row 3: the tokenizer lacks 'é'" in capsys.readouterr().err
+    write_rows("odd.jsonl", [{"text": text} for text in ("a\0b", "\ud800", "", "abc")])
+    assert LETTERS.score("odd.jsonl", rows="odd.csv", end=True).unscored == 2
     LETTERS.score("in.jsonl", rows="out.jsonl")
     last = json.loads(Path("out.jsonl").read_text("utf-8").splitlines()[-1])
     assert last["bits"] is None and "'é'" in last["error"] and not capsys.readouterr().err

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from lmlab.core.arrays import ranges
 from lmlab.core.protocol import END_OF_TEXT, Floats, LanguageModel, Tokens
-from lmlab.corpus.documents import parted
+from lmlab.corpus.documents import marks, parted
 from lmlab.ngram.model import NgramModel
 from lmlab.rows.sequences import sequence_bits
 from lmlab.tokenizers.each import encode_each
@@ -62,9 +62,10 @@ class Reading:
         return (slice(first, last) for first, last in pairwise([0, *cuts.tolist(), len(sizes)]))
 
     def has_separator(self, text: str) -> bool:
-        if not self.separator and "|" not in text and END_OF_TEXT not in text:
-            return False  # one character of <|endoftext|> is far quicker to look for than all
-        return any(END_OF_TEXT in block for block in parted([text], self.separator))
+        # One character is far quicker to look for than several.
+        return any(
+            mark[-1] in text and mark in text for mark in [END_OF_TEXT, *marks(self.separator)]
+        )
 
     def as_trained(self, text: str, closing: bool = True) -> str:
         """A separator inside a row is an end of text. One that is `closing` the row is dropped."""
