@@ -51,8 +51,9 @@ def test_a_lab_with_given_splits_a_further_text_and_word_models(monkeypatch, cap
         assert Path(f"data/splits/{name}.txt").read_text("utf-8").split("\0") == PARTS[name]
     metrics, model = read_json(Path("reports/metrics.json")), api.load("kn3")
     assert set(metrics["words1"]) == {"word_perplexity", "word_perplexity_test"}
-    assert model.score("data/splits/valid.txt").bpc == pytest.approx(metrics["kn3"]["bpc"])
-    tested = model.score("../in/test-0001.jsonl.gz")
+    valid = model.score("data/splits/valid.txt", stream=True)
+    assert valid.bpc == pytest.approx(metrics["kn3"]["bpc"])
+    tested = model.score("../in/test-0001.jsonl.gz", stream=True)
     assert tested.bpc == pytest.approx(metrics["kn3"]["bpc_test"])
     assert tested.word_perplexity == pytest.approx(metrics["kn3"]["word_perplexity_test"])
     report = Path("reports/README.md").read_text("utf-8")
@@ -69,7 +70,8 @@ def test_a_lab_with_given_splits_a_further_text_and_word_models(monkeypatch, cap
             api.compare("kn3", "words1", text)
 
     Path("sample.txt").write_text(sample := model.sample(max_tokens=3000), "utf-8")
-    assert "<|endoftext|>" in sample and model.score("sample.txt").tokens in range(2990, 3001)
+    assert "<|endoftext|>" in sample
+    assert model.score("sample.txt", stream=True).tokens in range(2990, 3001)
 
 
 def test_a_study_in_bits_per_character_is_refused_for_words():
