@@ -178,6 +178,7 @@ recipes:
     order: 5
     per_line: true
     count_unknown: false
+    max_tokens: 10000000  # training takes up to 0.43 GB for each million
   reference:
     net:
       family: transformer
