@@ -13,14 +13,17 @@ from benchmarks.harness import race, show
 from benchmarks.networks import RUNTIME
 from benchmarks.pretrained import GPT2, _ours, _theirs
 from lmlab.nets.device import arithmetic
-from lmlab.rows.sequences import sequence_bits
 from lmlab.tokenizers.tokens import encode
 
 BATCH_SIZES = (8, 16, 32, 64, 128)
 
 
+def _file():
+    return Path(os.environ["LMLAB_MIRROR"], "blimp.jsonl")
+
+
 def _sentences():
-    lines = Path(os.environ["LMLAB_MIRROR"], "blimp.jsonl").read_text("utf-8").splitlines()
+    lines = _file().read_text("utf-8").splitlines()
     return [json.loads(line)[key] for line in lines for key in ("sentence_good", "sentence_bad")]
 
 
@@ -28,11 +31,9 @@ def _encoded(model, sentences):
     return [np.append(model.primer, encode(model.tokenizer, text)) for text in sentences]
 
 
-def _our_bits(sentences, precision):
-    model = _ours(GPT2, precision).raw
-    rows = _encoded(model, sentences)
-    tokens, bounds = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
-    return lambda: np.add.reduceat(sequence_bits(model, tokens, bounds), bounds[:-1])
+def _our_pairs(precision):
+    """From the file to the accuracy. The peer is handed its tokens."""
+    return partial(_ours(GPT2, precision).pairs, _file())
 
 
 def _their_bits(sentences, precision, size):
@@ -69,7 +70,7 @@ def pairs():
     for precision in sorted({"fp32", arithmetic(RUNTIME)["precision"]}):  # bf16 if it is native
         size = _best_size(sentences, precision)
         sides = {
-            "lmlab": partial(_our_bits, sentences, precision),
+            "lmlab": partial(_our_pairs, precision),
             f"transformers, {size} a batch": partial(_their_bits, sentences, precision, size),
         }
         count = len(sentences) // 2
