@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmlab.corpus.documents import read_text
-from lmlab.corpus.rows import read_batches, read_table
+from lmlab.corpus.rows import read_batches, read_rows, read_table
 from lmlab.corpus.settings import ReadOptions
 
 AWKWARD = st.sampled_from([*'",;|\t\n\r\\ \ufeff\x1f\u2028', "\r\n", "text", "NA", "007", "a b"])
@@ -85,3 +85,8 @@ def test_columns_are_read_in_batches_with_no_field_of_text(name):
     WRITERS[name](columns, name)
     batches = list(read_batches(Path(name), ReadOptions()))
     assert len(batches) > 1 and pa.concat_tables(batches).to_pydict() == columns
+
+
+def test_a_space_typed_after_each_comma_is_no_part_of_the_text():
+    Path("typed.csv").write_text('id, text\n1, The cat sat.\n2, "A dog, barking."\n')
+    assert [*read_rows(Path("typed.csv"), ReadOptions())] == [["The cat sat.", "A dog, barking."]]

@@ -135,8 +135,11 @@ def tables(path: Path, options: ReadOptions, only: list[str] | None = None) -> I
     always_quotes = header.delimiter not in ("\t", NO_DELIMITER)
     quote = '"' if always_quotes or _is_quoted(path, options.encoding, header) else None
     lines = _lines(path, options.encoding, header.line)
-    reader = csv.reader(lines, delimiter=header.delimiter, quotechar=quote, strict=True)
     names, width = _distinct(header.names), len(header.names)
+    spaced = width > 1 and all(name.startswith(" ") for name in names[1:])  # as people type
+    reader = csv.reader(
+        lines, delimiter=header.delimiter, quotechar=quote, skipinitialspace=spaced, strict=True
+    )
     rows: list[list[str]] = []
     size = done = 0
     try:
