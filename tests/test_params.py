@@ -124,6 +124,7 @@ def test_params_and_claims_of_the_first_release_are_migrated():
     params = YAML().load(tiny.ROOT / "tests/data/params-0.1.0.yaml")
     paths = ["sweeps.ablation.against.no-conv.low", "sweeps.scaling.variants.w16-125.bpc_windows"]
     claims = {"claims": [{"ascending": paths}, {"metric": "models.moe-2.bpc"}]}
+    claims["claims"].append({"metric": "sweeps.ablation.variants.seed-2.bpc"})
     migrate(params, claims)
     YAML().dump(params, Path("params.yaml"))
     validate(new := Params())
@@ -136,6 +137,8 @@ def test_params_and_claims_of_the_first_release_are_migrated():
         *("dense", "moe", "fast", "ablation-all", "dropout-all"),
         *("balancing-unbalanced", "tokenizers-char", "safeguards-plain"),
     }
+    assert claims["claims"][2]["metric"] == "models.ablation-seed-2.bpc"
+    assert seeds["ablation-seed-2"] == 1 and "ablation-seed-1" not in seeds
     assert "moe-2" in seeds and "moe-1" not in seeds
     stopped = network_config(new, "safeguards-early-stopping")
     assert (stopped.net.width, stopped.train.max_tokens, stopped.train.patience) == (64, 20_000, 3)

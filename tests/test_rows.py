@@ -298,3 +298,14 @@ def test_the_correction_gives_a_character_model_the_chance_of_the_whole_word():
     assert json.loads(Path("out.jsonl").read_text())["corrected_bits"] == pytest.approx(
         -np.log2(either)
     )
+
+
+def test_a_models_own_field_is_named_or_passed_over_and_a_number_is_no_text(capsys):
+    rows = [{"name": tiny.TEXT[at : at + 80]} for at in range(0, 8000, 80)]
+    Path("names.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    model = api.train("names.jsonl", "model", "kn6", corpus={"field": "name"})
+    Path("both.csv").write_text("text,name\nthe first,the second\n")
+    assert model.score("both.csv").characters == 10 and "Scoring 'name'" in capsys.readouterr().err
+    Path("mixed.jsonl").write_text('{"text": "the first"}\n{"text": 1984}\n{"text": NaN}')
+    score = model.score("mixed.jsonl")
+    assert (score.characters, score.rows, score.unscored) == (9, 3, 2)

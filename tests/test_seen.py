@@ -44,8 +44,20 @@ def test_with_every_passage_kept_it_is_a_plain_search(train, start, tail):
     expected = np.zeros(len(ours), bool)
     for at in range(len(ours) - 63):
         expected[at : at + 64] |= ours[at : at + 64] in theirs
-    solid = [not character.isspace() for character in text]
+    known = {"".join(line.split()) for line in train.split("\n")}
+    lines = ["".join(line.split()) for line in text.split("\n")]
+    expected |= np.array([len(x) >= 32 and x in known for x in lines]).repeat([*map(len, lines)])
+    expected |= ours == theirs
+    solid = np.array([not character.isspace() for character in text], bool)
     np.testing.assert_array_equal(Seen.of([train], every=1).within([text])[solid], expected)
+
+
+@pytest.mark.parametrize(("end", "length"), [("\0", 9), ("\0", 150), ("\n", 60)])
+def test_documents_and_lines_are_found_in_any_order(end, length):
+    old, new = ([text[at : at + length] for at in range(0, 9000, length)] for text in (OLD, NEW))
+    mixed = [*pair for pair in zip(reversed(old), new, strict=True)]
+    found = Seen.of([end.join(old)]).within([end.join([*mixed, ""])]).reshape(-1, length + 1)
+    assert found[::2].all() and found[1::2].mean() < 0.15
 
 
 @pytest.mark.parametrize("kept", [seen.MAX_KEPT, 200])
@@ -58,7 +70,10 @@ def test_a_sample_finds_the_share_also_when_the_text_is_too_long_for_it(monkeypa
 
 
 def test_stored_hashes_keep_their_meaning():
-    assert Seen.of(["0123456789abcdef" * 4], every=1).hashes[0] == 13195228530686257293
+    assert Seen.of(["0123456789abcdef" * 4], every=1).hashes[:-1].tolist() == [
+        661910698779507083,
+        13195228530686257293,
+    ]
 
 
 def test_the_printed_loss_is_that_of_the_new_part():
@@ -89,12 +104,12 @@ def test_a_parent_that_records_nothing_is_named(capsys):
 
 def test_no_verdict_rests_on_training_text():
     counted("long"), counted("short", order=1)
-    with pytest.raises(LabError, match="trained on 100%"):
-        api.compare("short", "long", file("seen.txt", OLD[:10_000]))
-    mixed = api.compare("short", "long", file("mixed.txt", OLD[:10_000] + NEW[:5000]))
+    with pytest.raises(LabError, match="trained on 90%"):
+        api.compare("short", "long", "long.txt")
+    mixed = api.compare("short", "long", file("mixed.txt", OLD[:2500] + NEW[:5000]))
     new = api.compare("short", "long", file("new.txt", NEW[:5000]))
     assert mixed["difference"] == pytest.approx(new["difference"], abs=0.03)
-    assert mixed["seen"] == pytest.approx(2 / 3, abs=0.01) and "leave out" in mixed["caveats"][0]
+    assert mixed["seen"] == pytest.approx(1 / 3, abs=0.01) and "leave out" in mixed["caveats"][0]
 
 
 def test_both_sides_read_a_text_alike_whatever_their_order():

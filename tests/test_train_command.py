@@ -263,6 +263,8 @@ def test_the_same_call_resumes_and_another_one_is_refused(monkeypatch, capsys):
         train(FIRST, "out", **BRIEF)
     with pytest.raises(LabError, match="unfinished run"):
         train(SECOND, "out", **BRIEF)
+    with pytest.raises(LabError, match="resumes it"):
+        api.load("out")
     train(FIRST, "out", **BRIEF)
     assert "resuming after step" in capsys.readouterr().err and files("out") == files("unbroken")
 

@@ -60,13 +60,10 @@ def passage_hashes(text: Tokens, length: int, width: int = 1) -> Tokens:
     return hashes
 
 
-def all_passages(blocks: Iterable[Tokens], length: int) -> Iterator[Tokens]:
-    """The `passage_hashes` of a text that arrives in blocks, a few at a time."""
-    held = None
-    for block in blocks:
-        held = block if held is None else np.concatenate([held[1 - length :], block])
-        for at in range(0, len(held) - length + 1, AT_ONCE):
-            yield passage_hashes(held[at : at + AT_ONCE + length - 1], length)
+def all_passages(text: Tokens, length: int) -> Iterator[Tokens]:
+    """The `passage_hashes` of a long text, a few at a time."""
+    for at in range(0, len(text) - length + 1, AT_ONCE):
+        yield passage_hashes(text[at : at + AT_ONCE + length - 1], length)
 
 
 def covered(starts: NDArray[np.bool_], length: int) -> NDArray[np.bool_]:
@@ -82,8 +79,10 @@ def in_shared_passage(text: Tokens, other: Iterable[Tokens], length: int) -> NDA
     # Most passages are not wanted; a part of their hash says so more cheaply than a search.
     maybe = np.zeros(1 << 24, bool)
     maybe[wanted >> np.uint64(40)] = True
-    seen = np.zeros(len(wanted), bool)
-    for hashes in all_passages(other, length):
-        index, found = find(wanted, hashes[maybe[(hashes >> np.uint64(40)).view(np.int64)]])
-        seen[index[found]] = True
+    seen, held = np.zeros(len(wanted), bool), text[:0]
+    for block in other:
+        held = np.concatenate([held[1 - length :], block])
+        for hashes in all_passages(held, length):
+            index, found = find(wanted, hashes[maybe[(hashes >> np.uint64(40)).view(np.int64)]])
+            seen[index[found]] = True
     return covered(seen[place], length)

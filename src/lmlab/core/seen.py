@@ -3,28 +3,66 @@
 A passage is a run of 64 characters, spaces aside. Of a training text we keep only the passages'
 hashes that lie below a ceiling. Any text that has the same passage gives it the same hash, so
 there too the passages below the ceiling can be looked up, and they stand for their neighbours.
+
+Documents and lines may be shorter than a passage, and come in another order. So their hashes are
+kept too, scaled to lie below the first ceiling.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from hashlib import blake2b
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lmlab.core.arrays import all_passages, code_points, covered, find, is_space, passage_hashes
+from lmlab.core.arrays import (
+    all_passages,
+    code_points,
+    covered,
+    find,
+    is_space,
+    passage_hashes,
+    ranges,
+)
 from lmlab.core.errors import LabError
 from lmlab.core.files import regular
-from lmlab.core.protocol import Tokens
+from lmlab.core.protocol import END_OF_TEXT, Tokens
 
 FILE = "seen.npy"
 PASSAGE = 64
 EVERY = 16  # one passage in so many is kept
-MAX_KEPT = 1 << 21  # which take 16 MB; past about 40 MB of text, the ceiling falls
+MAX_KEPT = 1 << 21  # which take 16 MB; past about 30 MB of text, the ceiling falls
+LONG_LINE = 32  # characters, spaces aside; shorter lines recur by chance
 MIN_NEW = 200  # characters, for a loss that means something
 
 type Mask = NDArray[np.bool_]  # for each character
+
+
+def _pieces(block: str) -> Iterator[tuple[Tokens, Tokens, Tokens]]:
+    """For the documents, and then for the long lines: their hashes, starts and lengths."""
+    lines = block.replace(END_OF_TEXT, "\n").split("\n")
+    for pieces, shortest in ((block.split(END_OF_TEXT), 1), (lines, LONG_LINE)):
+        lengths = np.fromiter(map(len, pieces), np.int64) + 1  # with its end
+        unspaced = ["".join(piece.split()) for piece in pieces]
+        kept = np.flatnonzero(np.fromiter(map(len, unspaced), np.int64) >= shortest)
+        digests = (blake2b(unspaced[n].encode(), digest_size=8).digest() for n in kept.tolist())
+        hashes = np.frombuffer(b"".join(digests), "<u8") // np.uint64(EVERY)
+        yield hashes, (lengths.cumsum() - lengths)[kept], lengths[kept]
+
+
+def _unspaced(block: str) -> Tokens:
+    codes = code_points(block)
+    return codes[~is_space(codes)]
+
+
+def _all_hashes(blocks: Iterable[str]) -> Iterator[Tokens]:
+    held = _unspaced("")
+    for block in blocks:
+        held = np.concatenate([held[1 - PASSAGE :], _unspaced(block)])  # a passage may span blocks
+        yield from all_passages(held, PASSAGE)
+        yield from (hashes for hashes, _, _ in _pieces(block))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +76,15 @@ class Seen:
 
     @classmethod
     def of(cls, blocks: Iterable[str], every: int = EVERY) -> Self:
-        unspaced = (codes[~is_space(codes)] for codes in map(code_points, blocks))
         parts, count, ceiling = list[Tokens](), 0, np.uint64(np.iinfo(np.uint64).max // every)
-        for hashes in all_passages(unspaced, PASSAGE):
+        for hashes in _all_hashes(blocks):
             parts.append(hashes[hashes < ceiling])
             if (count := count + len(parts[-1])) > MAX_KEPT:
                 parts, count = [cls.lowest(parts, ceiling).hashes], 0
                 ceiling = parts[0][-1]
         return cls.lowest(parts, ceiling)
 
-    def _in_block(self, block: str) -> Mask:
+    def _in_passages(self, block: str) -> Mask:
         codes = code_points(block)
         solid = ~is_space(codes)
         hashes = passage_hashes(codes[solid], PASSAGE) if solid.sum() >= PASSAGE else codes[:0]
@@ -59,8 +96,15 @@ class Seen:
         # A space goes with the character before it.
         return covered(like_nearest, PASSAGE)[np.maximum(solid.cumsum() - 1, 0)]
 
+    def _in_block(self, block: str) -> Mask:
+        seen = np.append(self._in_passages(block), False)  # the last piece has no end
+        for hashes, starts, lengths in _pieces(block):
+            _, found = find(self.hashes, hashes)
+            seen[ranges(starts[found], lengths[found])] = True
+        return seen[:-1]
+
     def within(self, blocks: Iterable[str]) -> Mask:
-        """For each character of a text, whether it lies in a passage that has been seen."""
+        """For each character of a text, whether it has been seen in such a piece."""
         return np.concatenate([np.zeros(0, bool), *map(self._in_block, blocks)])
 
     def write(self, folder: Path) -> None:
@@ -93,4 +137,5 @@ def seen_by(readers: Iterable[Seen | None], blocks: list[str]) -> Mask:
 
 def has_new(seen: Mask) -> bool:
     """Whether enough is left to score."""
-    return not seen.any() or np.count_nonzero(~seen) >= MIN_NEW
+    # The edges of a repeat may pass for new.
+    return not seen.any() or np.count_nonzero(~seen) >= max(MIN_NEW, len(seen) / 100)

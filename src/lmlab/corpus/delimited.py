@@ -151,7 +151,10 @@ def tables(path: Path, options: ReadOptions, only: list[str] | None = None) -> I
                 size += len("".join(row)) + 50 * width  # a string's own weight, in memory
             elif not _is_blank(row):
                 line = header.line + done + 1
-                raise LabError(f"{path}, line {line}: {len(row)} cells, but the header has {width}")
+                raise LabError(
+                    f"{path}, line {line}: {len(row)} cells, but the header has {width}; "
+                    "mend that row, and put any text that holds the delimiter in quotation marks"
+                )
             if size > BLOCK:
                 yield _table(rows, names, only)
                 rows, size = [], 0

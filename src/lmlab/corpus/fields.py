@@ -35,6 +35,10 @@ def same_name(column: str, field: str) -> bool:
     return column.strip().casefold() == field.strip().casefold()
 
 
+def has_name(sample: Sample, field: str) -> bool:
+    return any(same_name(name, field) for name in sample)
+
+
 def _value(row: Any, field: str) -> Any:
     if not isinstance(row, dict):
         return None if row is None else MISSING
@@ -67,8 +71,11 @@ def text_in(row: Json, fields: list[str], where: str, strict: bool = True) -> st
         text = _text(values) if values or not strict else None
     except TypeError, RecursionError:
         text = None
+    if text is None and not strict:
+        return None
     if text is None:
-        raise LabError(f"{where}: the row has no string named {' or '.join(map(repr, fields))}")
+        names = " or ".join(map(repr, fields))
+        raise LabError(f"{where}: the row has no string named {names}; mend or drop that row")
     if strict and not text.isascii() and SURROGATE.search(text):
         raise LabError(f"{where}: half of a surrogate pair, which is no character")
     return text if any(value is not None for value in values) else None

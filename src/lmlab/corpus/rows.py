@@ -12,7 +12,16 @@ import pyarrow.parquet
 from lmlab.core.errors import LabError
 from lmlab.core.files import BLOCK
 from lmlab.corpus import delimited, objects
-from lmlab.corpus.fields import NoTextColumn, find, guess, listed, same_name, sample_of, text_in
+from lmlab.corpus.fields import (
+    NoTextColumn,
+    find,
+    guess,
+    has_name,
+    listed,
+    same_name,
+    sample_of,
+    text_in,
+)
 from lmlab.corpus.read import (
     byte_blocks,
     first_text,
@@ -96,8 +105,11 @@ def text_fields(path: Path, options: ReadOptions) -> list[str]:
             batches = (table[:SAMPLED_ROWS].to_pylist() for table in _tables(path, options))
         rows = list(islice(chain.from_iterable(islice(batches, 4)), SAMPLED_ROWS))
     sample = sample_of(rows)
-    if options.field or any(same_name(name, "text") for name in sample):
-        return [find(path, sample, field) for field in listed(options.field or "text") if rows]
+    wanted = listed(options.field)
+    if isinstance(options, StoredOptions) and not all(has_name(sample, each) for each in wanted):
+        wanted = []  # this table is unlike the model's corpus
+    if wanted or has_name(sample, "text"):
+        return [find(path, sample, field) for field in wanted or ["text"] if rows]
     if kind == "delimited" and not delimited.are_names(name.strip() for name in sample):
         raise NoTextColumn(
             f"{path} seems to have no header, as it starts with {named([*map(opening, sample)])}; "

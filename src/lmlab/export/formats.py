@@ -26,7 +26,7 @@ def holds_text(saved: SavedModel) -> bool:
 
 def _refuse_to_replace(path: Path) -> None:
     if path.exists(follow_symlinks=False):
-        raise LabError(f"{path} already exists")
+        raise LabError(f"{path} already exists; give another name, or delete it")
 
 
 def export(saved: SavedModel, model: LanguageModel, name: str, path: Path, with_text: bool) -> None:

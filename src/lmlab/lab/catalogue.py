@@ -10,6 +10,7 @@ from lmlab.core.ideas import Idea
 from lmlab.core.params import Json, Params, Runtime, parse
 from lmlab.core.saved import SavedModel
 from lmlab.core.threads import spin_briefly, thread_limit
+from lmlab.lab.destination import UNFINISHED
 from lmlab.models.loading import build, extended
 from lmlab.models.model import File, Model
 from lmlab.models.pretrained.hub import is_pretrained
@@ -48,6 +49,8 @@ def model_folder(model: File) -> Path:
         return MODELS / model
     if not Path(model).is_dir():
         raise unknown(str(model))
+    if any(Path(model).glob(f"{UNFINISHED}*")) and not Path(model, "config.json").exists():
+        raise LabError(f"the training of {model} is unfinished; the same `lmlab train` resumes it")
     return Path(model)
 
 

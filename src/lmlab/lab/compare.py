@@ -34,7 +34,7 @@ from lmlab.scoring.metrics import Summary
 from lmlab.scoring.texts import ScoredText
 lazy from lmlab.lab.pipeline.engine import revision_reader
 
-MAX_BYTES = 50_000_000
+MAX_BYTES, MAX_SEEN = 50_000_000, 0.5
 
 type Subject = str | Path | Model | Sequence[Model]  # several models are the seeds of one design
 
@@ -120,7 +120,7 @@ def _on_file(a: Subject, b: Subject, file: Path, *how: Any) -> list[tuple[Side, 
     if sum(map(len, blocks)) < MIN_NEW:
         raise LabError(f"an interval needs a text of {MIN_NEW} characters or more")
     seen = seen_by((model.saved.seen for seeds, _ in subjects for model in seeds), blocks)
-    if not has_new(seen):
+    if seen.mean() > MAX_SEEN or not has_new(seen):
         raise LabError(
             f"{_name(a)} or {_name(b)} was trained on {seen.mean():.0%} of {file}, so a verdict "
             "would measure memory; give a text that is new to both"

@@ -1,5 +1,6 @@
 """The folder that `lmlab train` fills. Meanwhile, a private folder in it has the checkpoints."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -48,6 +49,8 @@ def workspace(out: Path, key: str) -> Iterator[Path]:
     finally:
         if is_done or not any(own.glob("*.checkpoint")):
             remove(own)
+        else:
+            print(f"\n{out} has a checkpoint; the same command resumes from it.", file=sys.stderr)
         if is_new:
             with suppress(OSError):  # unless it is empty
                 out.rmdir()

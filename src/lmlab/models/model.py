@@ -40,7 +40,7 @@ def _count(count: int | None) -> int | None:
 
 def _file(file: File) -> Path:
     if Path(file).is_dir():
-        raise LabError(f"{file} is a folder")
+        raise LabError(f"{file} is a folder; give one file, or join its files into one")
     return Path(file)
 
 

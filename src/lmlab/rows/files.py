@@ -16,8 +16,8 @@ from lmlab.core.files import refuse_foreign
 from lmlab.core.progress import note, progress
 from lmlab.core.protocol import END_OF_TEXT, Tokens
 from lmlab.corpus.documents import joined, parted, read_text
-from lmlab.corpus.read import rereadable
-from lmlab.corpus.rows import is_table, read_table
+from lmlab.corpus.read import named, rereadable
+from lmlab.corpus.rows import is_table, read_table, text_fields
 from lmlab.corpus.settings import ReadOptions
 from lmlab.report.page import MAX_SHOWN, ShadedScore, is_page, shaded_page
 from lmlab.rows.texts import Batch, Reading, checked, lengths, within
@@ -216,6 +216,8 @@ def score_file(
         raise LabError("--stream reads the file as one text, so it has no --rows; drop one of them")
     out.check(file)
     with rereadable(file) as path:
+        if is_table(path, options) and (fields := text_fields(path, options)) not in ([], ["text"]):
+            note(f"Scoring {named([*map(repr, fields)])} of {file}; --field names another.")
         if is_table(path, options) and not stream:
             return _alone(reading, _table_batches(reading, path, options), out)
         return _score_blocks(reading, partial(read_text, path, options), stream, out)

@@ -82,16 +82,19 @@ def _fold_sweep(name: str, sweep: Json, params: Json, claims: Json) -> None:
     if sweep.get("max_tokens"):
         shared = merge(shared, {"train": {"max_tokens": sweep["max_tokens"]}})
     variants = {label: deepcopy(merge(shared, own)) for label, own in sweep["variants"].items()}
-    sides = {}
-    for label, *later in _seed_groups(variants, params.get("recipes") or {}):
-        defined = [each for block in MODEL_BLOCKS for each in params.get(block) or {}]
-        sides[label] = side = _unused(f"{name}-{label}", defined)
-        seeds = {"seeds": 1 + len(later)} if later else {}
-        params.setdefault("networks", {})[side] = variants[label] | seeds
-        params["models"].append(side)
+    sides, compared, named = {}, [], _mentioned(claims)
+    for first, *later in _seed_groups(variants, params.get("recipes") or {}):
+        seeds = {first: 1 + len(later)} | {label: 1 for label in later if label in named}
+        for label, count in seeds.items():
+            defined = [each for block in MODEL_BLOCKS for each in params.get(block) or {}]
+            sides[label] = side = _unused(f"{name}-{label}", defined)
+            own = {"seeds": count} if later else {}
+            params.setdefault("networks", {})[side] = variants[label] | own
+            params["models"].append(side)
+        compared.append(sides[first])
     comparison = _unused(name, list(params.setdefault("comparisons", {})))
     params["comparisons"][comparison] = {
-        "sides": list(sides.values()),
+        "sides": compared,
         "analyses": [ANALYSES[name]] if name in ANALYSES else [],
         "leaderboard": False,
     }

@@ -163,7 +163,8 @@ class Llama(HubConfig):
 def understand(config: Json) -> tuple[HubConfig, TransformerConfig]:
     kind = config.get("model_type")
     if kind not in ("gpt2", "llama"):
-        raise LabError(f"model_type {kind} cannot be loaded; only gpt2 and llama can")
+        advice = "; give the folder that this was exported from" if kind == "lmlab" else ""
+        raise LabError(f"model_type {kind} cannot be loaded; only gpt2 and llama can{advice}")
     if found := sorted(key for key in NOT_FOLLOWED if config.get(key)):
         raise LabError(f"{found[0]} is set, and only a plain {kind} model can be loaded")
     theirs: HubConfig = parse(Gpt2, config, "") if kind == "gpt2" else parse(Llama, config, "")
