@@ -179,7 +179,7 @@ stages:
       <<: *study
       vars: [kind: decoding]
       deps: ["data/models/${key}", "data/training/${key}", data/splits, *pins, stages/study.py,
-        *subject, *measure, *core, *tokenizers, *ngram, *nets, *models,
+        *subject, *measure, *core, *tokenizers, *ngram, *nets, *models, *scoring,
         src/lmlab/sampling, src/lmlab/comparisons/words/kinds.py]
 
   vocabulary:

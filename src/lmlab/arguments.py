@@ -1,6 +1,6 @@
 """The commands' arguments and flags."""
 
-from argparse import SUPPRESS, ArgumentParser, RawDescriptionHelpFormatter
+from argparse import SUPPRESS, ArgumentParser, HelpFormatter, RawDescriptionHelpFormatter
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -14,10 +14,11 @@ A reproducible lab for small language models. `lmlab COMMAND --help` tells more.
 
 
 class Parser(ArgumentParser):
-    def format_help(self) -> str:
+    def format_help(self, formatter: HelpFormatter | None = None) -> str:
         """The description, which starts with an example, comes before the usage."""
+        text = super().format_help(formatter)
         usage, description = self.format_usage(), f"{self.description}\n"
-        return super().format_help().replace(f"{usage}\n{description}", f"{description}\n{usage}")
+        return text.replace(f"{usage}\n{description}", f"{description}\n{usage}")
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
@@ -132,7 +133,7 @@ def parser(handlers: Mapping[str, Callable[..., None]]) -> Parser:
     add = command("sample", "model", "precision")
     add("--prompt", help="text to continue")
     add("--max-tokens", type=int, help="how many to add (default 500)")
-    add("--temperature", type=float, help="0 is greedy (default 1)")
+    add("--temperature", type=float, help="0 is greedy (default 0.8, or 1 beside a filter)")
     add("--top-k", type=int, help="keep the k likeliest tokens")
     add("--top-p", type=float, help="keep the fewest tokens whose mass reaches p")
     add("--min-p", type=float, help="keep tokens with this share of the top probability")

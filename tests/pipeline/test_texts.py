@@ -69,7 +69,7 @@ def test_a_lab_with_given_splits_a_further_text_and_word_models(monkeypatch, cap
         with pytest.raises(api.LabError, match="`words1` maps"):
             api.compare("kn3", "words1", text)
 
-    Path("sample.txt").write_text(sample := model.sample(max_tokens=3000), "utf-8")
+    Path("sample.txt").write_text(sample := model.sample("", 3000, temperature=1), "utf-8")
     assert "<|endoftext|>" in sample
     assert model.score("sample.txt", stream=True).tokens in range(2990, 3001)
 

@@ -138,4 +138,4 @@ def seen_by(readers: Iterable[Seen | None], blocks: list[str]) -> Mask:
 def has_new(seen: Mask) -> bool:
     """Whether enough is left to score."""
     # The edges of a repeat may pass for new.
-    return not seen.any() or np.count_nonzero(~seen) >= max(MIN_NEW, len(seen) / 100)
+    return not seen.any() or int(np.count_nonzero(~seen)) >= max(MIN_NEW, len(seen) / 100)

@@ -78,6 +78,14 @@ def build(saved: SavedModel, runtime: Runtime, **network: Any) -> LanguageModel:
     return model
 
 
+def for_sampling(model: LanguageModel, seed: int) -> LanguageModel:
+    """A scored text follows the training text, but a sample may be like any part of it."""
+    if isinstance(model, Mixture):
+        return Mixture([for_sampling(member, seed) for member in model.members], model.weights)
+    # Not by its class, since naming that would import torch for a count model.
+    return model.after_excerpts(seed) if hasattr(model, "after_excerpts") else model
+
+
 def extended(saved: SavedModel, extension: Json | None) -> SavedModel:
     """The same weights, to be run on a longer context, where their probe does not hold."""
     if not extension:

@@ -15,7 +15,7 @@ from lmlab.corpus.settings import ReadOptions, StoredOptions
 from lmlab.export.arpa import arpa_words
 from lmlab.export.formats import export
 from lmlab.models import frames
-from lmlab.models.loading import build
+from lmlab.models.loading import build, for_sampling
 from lmlab.ngram.model import NgramModel
 from lmlab.report.page import spelling
 from lmlab.rows.files import Outputs, score_file, score_string
@@ -75,14 +75,18 @@ class Model:
         stop: str | Sequence[str] = (),
         **sampler: Any,
     ) -> Iterator[str]:
-        """What follows `prompt`, as it is written, up to any `stop`. See `Sampler` for the rest."""
+        """What follows `prompt`, as it is written, up to any `stop`.
+
+        See `Sampler` for the rest. With none of its settings, `DEFAULT_SAMPLER` holds.
+        """
         how = parse(Sampler, sampler, "")
         count = parse(NonNegativeInt, max_tokens, "max_tokens")
         seed = parse(NonNegativeInt, seed, "seed")
         stops = [stop] if isinstance(stop, str) else list(stop)
         if not all(parse(list[str], stops, "stop")):
             raise LabError("stop must not be empty")
-        return write(self.raw, prompt, count, how, seed, cache, stops, self.config.get("inherited"))
+        model = for_sampling(self.raw, seed)
+        return write(model, prompt, count, how, seed, cache, stops, self.config.get("inherited"))
 
     def sample(self, prompt: str = "", max_tokens: int = 500, **options: Any) -> str:
         """`stream`, all at once."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -69,6 +70,7 @@ class NetworkModel:
         self.device, self.threads = prepare(runtime), runtime.threads
         saved = _with_idea(saved)
         self.idea = saved.idea
+        self.is_fine_tuned = saved.config.get("origin") == "fine-tuned"
         with keeping_random_state(), running(self.idea, afresh=not net):
             self.module = (net or _network(saved, tokenizer, may_train)).to(self.device).eval()
         # Users' layers know nothing of our cache, so they read the whole window each time.
@@ -109,6 +111,18 @@ class NetworkModel:
         for module in self.net.modules():
             if isinstance(module, Linear):
                 module.bfloat16()
+
+    def after_excerpts(self, seed: int) -> NetworkModel:
+        """A view whose counts do not favour the end of the training text. It shares the weights."""
+        if not isinstance(self.module, Network) or not self.module.config.counts:
+            return self
+        if self.is_fine_tuned:  # its parent's text is counted too, and only the end is its own
+            return self
+        view = copy(self)
+        view.module = copy(self.module)
+        # A shallow copy shares its table of layers, so assigning a layer would change both.
+        view.module._modules = self.net._modules | {"counts": self.net.counts.after_excerpts(seed)}
+        return view
 
     def start(self) -> Cache:
         return Cache()

@@ -7,7 +7,6 @@ dividing by `size` forgets the oldest token, and `context * size + token` is an 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lmlab.core.arrays import find, run_starts
 from lmlab.core.errors import TextTooShort
@@ -104,31 +103,4 @@ def count(tokens: Tokens, size: int, order: int) -> tuple[Contexts, Levels]:
         # The text's first n-gram has nothing to its left, but is itself a left extension.
         if not (met == first[length - 1]).any():
             met = np.append(met, first[length - 1])
-    return contexts, levels[::-1]
-
-
-def reach_in_sentence(ends: NDArray[np.bool_]) -> Tokens:
-    """How many tokens of context each has: back to the end of the last sentence, which is one."""
-    places = np.arange(len(ends))
-    return places - np.append(0, np.maximum.accumulate(places * ends)[:-1])
-
-
-def count_sentences(
-    tokens: Tokens, reach: Tokens, size: int, order: int
-) -> tuple[Contexts, Levels]:
-    """Like `count`, but no n-gram is longer than its last token's `reach` allows.
-
-    One that begins a sentence can have nothing to its left, so it has its plain count at any order.
-    """
-    order = min(order, int(reach.max()) + 1)
-    contexts, plain = Contexts(size, {}), []
-    for length, code in enumerate(contexts.walk(tokens[:-1], order - 1, learn=True)):
-        longest = np.minimum(reach[length:], order - 1) == length
-        plain.append((code * size + tokens[length:])[longest])
-    plain[0] = plain[0][1:]  # the first token only stands before the first sentence
-    levels = [tally(plain.pop())]
-    for length in range(order - 1, 0, -1):
-        context, token = np.divmod(levels[-1][0], size)
-        suffixes = contexts.shorten(context, length)[0] * size + token
-        levels.append(tally(np.concatenate([suffixes, plain.pop()])))
     return contexts, levels[::-1]

@@ -15,10 +15,11 @@ from lmlab.core.params import Config
 from lmlab.core.probe import make_probe
 from lmlab.core.protocol import Tokens
 from lmlab.core.saved import Arrays, SavedModel, Size
-from lmlab.ngram.counts import Contexts, Levels, count, count_sentences, reach_in_sentence
+from lmlab.ngram.counts import Contexts, Levels, count
 from lmlab.ngram.hashed import hashed_arrays
 from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.model import NgramModel
+from lmlab.ngram.sentences import count_sentences, reach_in_sentence
 from lmlab.tokenizers.tokens import Dataset, HoldOut, TrainingTokens
 from lmlab.tokenizers.words import UNKNOWN_TOKEN, WordTokenizer
 

@@ -65,8 +65,8 @@ class Outputs:
         resolved = [path.resolve() for path in (source, *paths) if path]
         if len(set(resolved)) < len(resolved):
             raise LabError("the text and each output must be different files")
-        for path in filter(None, (self.rows, self.words)):
-            check_format(path)
+        for table in filter(None, (self.rows, self.words)):
+            check_format(table)
         tests = [_is_row_table, _is_word_table, _is_token_table, is_page]
         for path, is_ours in zip(paths, tests, strict=True):
             if path:

@@ -21,7 +21,7 @@ def _listed(texts: Any, name: str) -> list[Any]:
 def score_list(reading: Reading, cells: Any, before: Any) -> DataFrame:
     """`before` is a prefix for each text, or one for all, or None."""
     texts, faults = checked(_listed(cells, "texts"))
-    sizes, prefixes = lengths(texts), []
+    sizes, prefixes = lengths(texts), list[str]()
     if before is not None:
         prefixes = [before] * len(texts) if isinstance(before, str) else _listed(before, "prefixes")
         if len(prefixes) != len(texts):

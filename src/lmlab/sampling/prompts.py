@@ -11,6 +11,9 @@ from lmlab.sampling.filters import Sampler
 from lmlab.tokenizers.pretrained import PretrainedTokenizer, eos_ids
 from lmlab.tokenizers.tokens import encode
 
+# A small model's unlikely tokens make non-words, but cutting them off can trap it in a loop.
+DEFAULT_SAMPLER = Sampler(temperature=0.8)
+
 
 def marked_tokens(model: LanguageModel, prompt: str, inherited: Json) -> list[int] | None:
     """If the prompt names a special token, as a chat does, the tokens that `transformers` gives."""
@@ -36,10 +39,13 @@ def last_tokens(model: LanguageModel, is_marked: bool, inherited: Json) -> Set[i
 
 
 def with_defaults(sampler: Sampler, inherited: Json) -> Sampler:
-    """What the caller leaves unsaid comes from the checkpoint, if that asks for sampling."""
+    """What the caller leaves unsaid comes from the checkpoint, if that asks for sampling.
+
+    Our own default holds only where neither says anything.
+    """
     theirs = inherited.get("generation", {})
     if sampler.beams or not theirs.get("do_sample"):
-        return sampler
+        return sampler if sampler.model_fields_set else DEFAULT_SAMPLER
     # `transformers` switches a filter off with 0.
     defaults = {key: theirs[key] for key in Sampler.model_fields if theirs.get(key)}
     return parse(Sampler, defaults | sampler.model_dump(exclude_unset=True), "generation_config")

@@ -1,5 +1,7 @@
 """The part of a network that is told about the experts, and shares probability with them."""
 
+from copy import copy
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from lmlab.core.arrays import in_shared_passage
 from lmlab.core.files import BLOCK
 from lmlab.core.protocol import Tokens
 from lmlab.nets.cache import ForwardState
+from lmlab.nets.counts.excerpts import excerpts, with_tail
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.recency import recent_counts
 from lmlab.nets.counts.scoring import ScoringCounts, Tables
@@ -64,10 +67,19 @@ class Counts(nn.Module):
         """For windows that start at these places of the training text, or else for a new text."""
         if starts is not None:
             return self.trained.at(starts, new)
-        self.tables = self.tables or Tables(self.text.numpy(), self.vocab_size, self.config)
         blank = torch.zeros(len(history), new, dtype=torch.uint8)
         match_lengths = state.with_past(self, blank, context)
-        return ScoringCounts(self.tables, history.cpu().numpy(), match_lengths.numpy(), new)
+        return ScoringCounts(self._tables(), history.cpu().numpy(), match_lengths.numpy(), new)
+
+    def _tables(self) -> Tables:
+        self.tables = self.tables or Tables(self.text.numpy(), self.vocab_size, self.config)
+        return self.tables
+
+    def after_excerpts(self, seed: int) -> Counts:
+        """The same weights and counts, for a text that follows excerpts of the training text."""
+        tables, other = self._tables(), copy(self)
+        other.tables = with_tail(tables, excerpts(self.text.numpy(), len(tables.tail), seed))
+        return other
 
     def describe(self, counted: Counted) -> Tensor:
         """An input embedding: how much each expert has seen, and what followed last time."""
