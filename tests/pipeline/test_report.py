@@ -72,7 +72,8 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
     assert "No law was fitted: the law is about unseen text" in report
     for name, metrics in read_json(Path("reports/metrics.json")).items():
         valid = Path("data/splits/valid.txt").read_text("utf-8")
-        seeds = [api.load(seed).score_text(valid).bpc for seed in seed_folders(MODELS / name)]
+        models = map(api.load, seed_folders(MODELS / name))
+        seeds = [model.score_text(valid, stream=True).bpc for model in models]
         assert metrics["bpc"] == pytest.approx(sum(seeds) / len(seeds))
         assert api.load(MODELS / name).decode([results["models"][name]["primer"]]) == "\0"
     assert {verdict.outcome for verdict in api.check()} == {"holds", "not applicable"}
