@@ -297,7 +297,7 @@ recipes:
       counts: {order: 5, windows: [512, 8192]}
       mlp: {activation: relu2, ratio: 2}
     train:
-      steps: 2000
+      steps: 8000
       passes: 0.67
       taper: 0.38
       decay_taper: 0.6
@@ -326,7 +326,7 @@ recipes:
       embedding_skip: true
       input_dropout: 0.07
       edge_dropout: 0.25
-      counts: {order: 5, windows: [512, 8192], recency: [1024, 8192], max_tokens: 8000000}
+      counts: {order: 5, windows: [512, 8192], recency: [1024, 8192]}
       attention: {heads: 4, window: 64, qk_norm: true}
       mlp: {activation: relu2, ratio: 3}
     train:

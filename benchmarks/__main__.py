@@ -45,6 +45,7 @@ ALL = {
         records.commands,
         records.records,
         scale.scale,
+        scale.large,
         verdicts.verdicts,
         verdicts.inert,
         workers.workers,
@@ -54,5 +55,5 @@ ALL = {
 if unknown := set(sys.argv[1:]) - set(ALL):
     sys.exit(f"error: no benchmark {', '.join(unknown)}; there are {', '.join(ALL)}")
 print("Each line: median time, that time over the first line's, peak memory, rate.")
-for name in sys.argv[1:] or [name for name in ALL if name not in ("scale", "inert")]:
+for name in sys.argv[1:] or [name for name in ALL if name not in ("scale", "large", "inert")]:
     ALL[name]()

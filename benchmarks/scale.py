@@ -1,10 +1,13 @@
 """Time and peak memory of each kind of stage as the text grows. `make bench ONLY=scale`.
 
 TEXTS="1 MB,100 MB JSON Lines" picks some of the texts.
+`ONLY=large` times whole commands with the default recipe, on the file TEXT or else on 30 MB of a
+made-up language. It sets zpaq beside them, if that is on the PATH and can hold the text.
 """
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -17,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from benchmarks.compressors import ZPAQ_MODEL
 from lmlab import api
 from lmlab.core.params import read_yaml
 from lmlab.lab.catalogue import PARAMS
@@ -42,9 +46,10 @@ TABLES = {
     "0.1 million short documents": (10, "jsonl", 16),
     "1 million short documents": (100, "jsonl", 16),
 }
+HELD_OUT = 300_000  # characters
 # Run as a small parent in between, or the stage's peak would start from this process's.
 MEASURE = """import resource, subprocess, sys
-subprocess.run([sys.executable, "-m", *sys.argv[1:]], check=True)
+subprocess.run(sys.argv[1:], check=True)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(used.ru_utime + used.ru_stime, used.ru_maxrss)"""
 # The demo profile, cut down to about one stage of each kind.
@@ -113,15 +118,54 @@ def _make_lab(*text):
         return pipeline.names
 
 
+def _timed(label, *command):
+    """Gives the lines that the command prints."""
+    began = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", MEASURE, *command], stdout=subprocess.PIPE, check=True, text=True
+    )
+    *lines, used = done.stdout.splitlines()
+    seconds, (cpu, peak) = time.perf_counter() - began, map(float, used.split())
+    print(f"  {label:24}{seconds:7.1f} s {cpu:7.1f} s of CPU {peak / 1024:7.0f} MB", flush=True)
+    return lines
+
+
 def _measure(stage):
     kind, *entry = stage.split("@")
     is_study = not Path(f"stages/{kind}.py").exists()
     arguments = ["stages.study", kind] if is_study else [f"stages.{kind}"]
-    began = time.perf_counter()
-    command = [sys.executable, "-c", MEASURE, *arguments, *entry]
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
-    seconds, (cpu, peak) = time.perf_counter() - began, map(float, done.stdout.split()[-2:])
-    print(f"  {stage:24}{seconds:7.1f} s {cpu:7.1f} s of CPU {peak / 1024:7.0f} MB", flush=True)
+    _timed(stage, sys.executable, "-m", *arguments, *entry)
+
+
+def _beside_zpaq(train, valid):
+    Path("both.txt").write_text(train + valid, "utf-8")
+    model = ZPAQ_MODEL.replace("x4", "x6", 1)  # in one block of up to 64 MB
+    for name in ("train", "both"):
+        options = "-method", model, "-threads", "1"
+        _timed(f"zpaq, {name}.txt", "zpaq", "add", f"{name}.zpaq", f"{name}.txt", *options)
+    added = Path("both.zpaq").stat().st_size - Path("train.zpaq").stat().st_size
+    print(f"  zpaq: {8 * added / len(valid):.4f} bits a character")
+
+
+def large():
+    given = Path(os.environ["TEXT"]).resolve() if "TEXT" in os.environ else None
+    lmlab = Path(sys.executable).with_name("lmlab")
+    with TemporaryDirectory() as folder, chdir(folder):
+        if not given:
+            invent(given := Path("text.txt"), 30, *TEXTS["1 MB"][1:])
+        text = given.read_text("utf-8")
+        train, valid = text[:-HELD_OUT], text[-HELD_OUT:]
+        parts = {"train": train, "valid": valid, "megabyte": text[-1_000_000:], "line": valid[:80]}
+        for name, part in parts.items():
+            Path(f"{name}.txt").write_text(part, "utf-8")
+        print(f"\n{len(text):,} characters, of which the last {HELD_OUT:,} are held out")
+        _timed("import torch", sys.executable, "-c", "import torch")
+        _timed("train", lmlab, "train", "train.txt", "--valid", "valid.txt", "--out", "model")
+        for name in ("megabyte", "line", "valid"):
+            lines = _timed(f"score {name}.txt", lmlab, "score", "model", f"{name}.txt", "--json")
+        print(f"  lmlab: {json.loads(''.join(lines))['bpc']:.4f} bits a character")
+        if shutil.which("zpaq") and len(text.encode()) < 64e6:
+            _beside_zpaq(train, valid)
 
 
 def scale():

@@ -1,18 +1,26 @@
 """Both ways of counting, that of training and that of a new text, against a plain search."""
 
+import math
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.numpy import load_file
 
+from lmlab.core.saved import WEIGHTS, SavedModel
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.recency import recent_counts
 from lmlab.nets.counts.scoring import ScoringCounts, Tables
 from lmlab.nets.counts.training import training_counts
 from lmlab.nets.network import Network
+from lmlab.scoring.tables import join, model_rows
 from lmlab.scoring.windows import sliding, token_bits
+from lmlab.training.batches import Batches
+from lmlab.training.settings import Plan
 
 CONFIG = CountsConfig(order=3, windows=[3, 9], window_order=2, unigram_windows=[1, 12])
 VOCAB = 3
@@ -44,6 +52,12 @@ def expected(text, places):
     return table, [[text[each[-1] + 1] if each else VOCAB for each in row] for row in found]
 
 
+@pytest.fixture(autouse=True, scope="module")
+def small_pieces():
+    with patch("lmlab.nets.counts.experts.PIECE", 8):
+        yield
+
+
 @given(texts)
 def test_training_counts_earlier_text_only(text):
     table, latest = expected(text, range(len(text)))
@@ -52,13 +66,28 @@ def test_training_counts_earlier_text_only(text):
     assert found.hits[:-1].tolist() == [table[p, :, t].tolist() for p, t in enumerate(text[1:])]
 
 
-@given(texts, texts, st.integers(1, 40))
-def test_a_new_text_is_counted_as_if_it_followed_the_training_text(train, new, piece):
+@given(texts, st.lists(st.booleans(), min_size=1))
+def test_training_counts_only_the_places_that_are_wanted(text, wanted):
+    wanted = np.array(wanted[: len(text)])
+    found = training_counts(np.array(text), VOCAB, CONFIG, wanted)
+    assert len(found.totals) == wanted.sum()
+    for start in wanted.nonzero()[0]:
+        place, window = len(text) - len(wanted) + start, found.at(torch.tensor([start]), 1)
+        table, latest = expected(text, [place])
+        assert window.totals[0].tolist() == table.sum(2).tolist()
+        assert window.latest[0].tolist() == latest
+        for token in text[place + 1 : place + 2]:
+            assert window.hits[0].tolist() == table[..., token].tolist()
+
+
+@given(texts, texts, st.integers(1, 40), st.integers(1, 40))
+def test_a_new_text_is_counted_as_if_it_followed_the_training_text(train, new, piece, asked):
     tables, rows = Tables(np.array(train), VOCAB, CONFIG), np.array([new, new[::-1]])
     lengths, random = np.zeros(rows.shape, np.uint8), np.random.default_rng(0)
-    for start in range(0, len(new), piece):
-        end = min(start + piece, len(new))
-        reading = ScoringCounts(tables, rows[:, :end], lengths[:, :end], end - start)
+    for read in range(0, len(new), piece):
+        end = min(read + piece, len(new))
+        start = max(end - asked, read)
+        reading = ScoringCounts(tables, rows[:, :end], lengths[:, :end], end - read, end - start)
         weights = random.random(reading.totals.shape, np.float32)
         sums = reading.weighted_counts(weights)
         targets = random.integers(VOCAB, size=(2, end - start, 1))
@@ -119,11 +148,55 @@ def test_fine_tuning_adds_a_new_text_and_never_counts_one_twice(more, kept):
     counts = Network(tiny.config({"counts": {}}).net, 8).counts
     for text in map(np.array, ([1, 2, 3], more)):
         counts.learn(text, source=text)
-    counts.prepare_training(len(more))
+    counts.prepare_training(np.ones(len(more), bool))
     assert not counts.trained.hits.any() and counts.text.tolist() == kept
 
 
-def test_a_long_text_is_capped():
-    data = tiny.dataset(tiny.random_text(5000), tiny.LETTERS)
-    stored = tiny.trained(data, tiny.config({"counts": {"max_tokens": 1000}})).model
-    assert stored.arrays["counts._extra_state"].tolist() == data.train[-1000:].tolist()
+@pytest.mark.parametrize("train", [{}, {"keep_best": True, "hold_out": 0.1, "evaluations": 1}])
+def test_a_long_text_is_drawn_from_evenly(train):
+    data = tiny.dataset(tiny.random_text(4959), tiny.LETTERS)  # with the primer, 99 * 50 + 10
+    stored = tiny.trained(data, tiny.config({"counts": {"max_tokens": 1000}}, **train)).model
+    passages = [data.train[start : start + 10] for start in range(0, 4960, 50)]
+    assert stored.arrays["counts._extra_state"].tolist() == np.ravel(passages).tolist()
+
+
+@pytest.mark.parametrize("windows", ["random", "shuffled"])
+def test_counting_only_what_is_visited_trains_the_same_weights(windows):
+    data = tiny.dataset(tiny.random_text(2000), tiny.LETTERS)
+    config = tiny.config({"counts": tiny.COUNTS}, steps=5, windows=windows)
+    assert Plan(data, config.train, config.net).batches.visited(5).mean() < 0.5
+    some = tiny.trained(data, config).model
+    with patch.object(Batches, "visited", lambda self, _: np.ones(len(self.tokens), bool)):
+        assert tiny.trained(data, config).model.weights_sha256() == some.weights_sha256()
+
+
+def test_a_stored_trie_is_mapped_and_predicts_like_one_that_is_counted(tmp_path, monkeypatch):
+    data = tiny.dataset(tiny.random_text(2000), tiny.LETTERS)
+    config, tokens = tiny.config({"counts": tiny.COUNTS}), data.train[None, 100:120]
+    plain = tiny.trained(data, config).model
+    monkeypatch.setattr("lmlab.nets.counts.layer.LONG_TEXT", 1000)
+    monkeypatch.setattr("lmlab.core.saved.MIN_MAPPED", 1000)
+    tiny.trained(data, config).model.write(tmp_path / "model")
+    stored, counted = SavedModel.read(tmp_path / "model"), tiny.model(plain).predict(tokens)
+    assert "counts.trie.keys" not in plain.arrays
+    assert isinstance(stored.arrays["counts.trie.keys"].base, np.memmap)
+    np.testing.assert_equal(stored.arrays, load_file(tmp_path / "model" / WEIGHTS))
+
+    with patch("lmlab.nets.counts.scoring.count_nodes", side_effect=AssertionError):
+        model = tiny.model(stored)
+        np.testing.assert_array_equal(model.predict(tokens), counted)
+    model.net.counts.learn(data.valid, source=data.valid)
+    assert "counts.trie.keys" not in model.net.state_dict()
+
+
+@pytest.mark.parametrize("mixer", ["none", "full"])
+def test_a_long_text_scores_as_if_each_window_were_predicted_whole(mixer):
+    net = {"counts": tiny.COUNTS, "layers": 2, "mixers": [mixer], "conv": 3, "context": 24}
+    model = tiny.model(tiny.saved_network(net))
+    tokens = np.random.default_rng(0).integers(3, size=70)
+    plain = []
+    for place in range(1, len(tokens)):
+        start = max(math.ceil((place - 24) / 6) * 6, 0)
+        plain.append(-model.predict(tokens[None, start:place])[0, -1, tokens[place]] / np.log(2))
+    np.testing.assert_allclose(join(model_rows(model, tokens, top=False))["bits"], plain, atol=1e-4)
+    np.testing.assert_allclose(join(model_rows(model, tokens))["bits"], plain, atol=1e-4)

@@ -37,7 +37,7 @@ def test_a_step_stays_on_its_device_and_reads_no_value(name, monkeypatch):
     share_spelling(net, DATA.tokenizer.pieces, 0.5)
     if net.config.counts:
         net.counts.learn(DATA.train, source=DATA.train)
-        net.counts.prepare_training(len(DATA.train))
+        net.counts.prepare_training(np.ones(len(DATA.train), bool))
     tokens = torch.zeros(2, 24, dtype=torch.long, device="meta")
     net(tokens, targets=tokens, starts=tokens[:, 0]).log_probs.mean().backward()
     assert all(parameter.grad.is_meta for parameter in net.parameters())

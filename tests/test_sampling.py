@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lmlab.models.loading import for_sampling
 from lmlab.models.mixing import combine
 from lmlab.models.model import Model
-from lmlab.nets.counts.excerpts import excerpts, with_tail
+from lmlab.nets.counts.excerpts import excerpts
 from lmlab.sampling.filters import Sampler
 from lmlab.sampling.generation import beam_search, generate
 from lmlab.sampling.prompts import with_defaults
@@ -180,9 +180,9 @@ def test_the_true_tail_gives_the_predictions_that_are_scored():
     model, tokens = tiny.model(tiny.saved_network(tiny.NETS["counts"])), np.arange(24)[None] % 7
     expected, counts = model.predict(tokens), model.net.counts
     tail = counts.tables.tail
-    counts.tables = with_tail(counts.tables, tail[::-1])
+    counts.tables = counts.tables.with_tail(tail[::-1])
     assert not np.allclose(model.predict(tokens), expected)
-    counts.tables = with_tail(counts.tables, tail)
+    counts.tables = counts.tables.with_tail(tail)
     np.testing.assert_allclose(model.predict(tokens), expected, atol=1e-6)
 
 

@@ -298,3 +298,8 @@ def test_what_is_read_and_what_is_left_out_is_said_first(capsys):
     said = capsys.readouterr().err
     assert "out.txt" in said and "Characters: 20,000" in said
     assert "last 5,000 of the 18,001 training tokens" in said
+
+
+def test_drawing_from_a_text_too_long_to_count_is_said(capsys):
+    train(FIRST, "out", tokenizer="char", net={"counts": {"max_tokens": 5000}}, train={"steps": 2})
+    assert "Of 18,001 training tokens, 5,000 are used" in capsys.readouterr().err

@@ -1,5 +1,7 @@
 """What a model folder holds, and what is logged of its training."""
 
+import json
+import math
 import shutil
 from dataclasses import dataclass
 from hashlib import sha256
@@ -8,8 +10,8 @@ from typing import Any, Literal, NotRequired, Self, TypedDict, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
 from lmlab.core.errors import Failure, Invalid, LabError
 from lmlab.core.files import atomic_folder, read_json, regular, sha256_of, write_json
@@ -22,6 +24,8 @@ from lmlab.core.seen import Seen
 FORMAT = 3
 WEIGHTS = "model.safetensors"
 FAILURE = "failure.json"  # in place of a model, and of all that would be made from it
+MAPPED = {"I32": "<i4", "U32": "<u4", "I64": "<i8"}  # the types of tables, by their stored names
+MIN_MAPPED = 1 << 20  # numbers
 type Arrays = dict[str, NDArray[Any]]
 
 
@@ -173,13 +177,29 @@ class SavedModel:
         if version > 1 and config.pop("weights_sha256", None) != sha256_of(weights):
             raise LabError(f"{weights} is damaged: its checksum is not the one in config.json")
         try:
-            arrays = load_file(weights)
+            arrays = _read_arrays(weights)
         except SafetensorError as error:
             raise LabError(f"{weights} is damaged: {error}") from None
         tokenizer = read_json(folder / "tokenizer.json")
         config = migrated(config, version, tokenizer)
         parse(Metadata, config, f"the files of {folder} do not make a model: config")
         return cls(config, arrays, tokenizer, seen=Seen.read(folder))
+
+
+def _read_arrays(path: Path) -> Arrays:
+    """Large tables are mapped, so that only the parts that are looked up take memory."""
+    arrays = {}
+    with safe_open(path, "numpy") as checked, path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+        for name in checked.offset_keys():
+            dtype, shape = MAPPED.get(header[name]["dtype"]), header[name]["shape"]
+            if dtype and math.prod(shape) >= MIN_MAPPED:
+                offset = start + header[name]["data_offsets"][0]
+                arrays[name] = np.asarray(np.memmap(file, dtype, "c", offset, shape))
+            else:
+                arrays[name] = checked.get_tensor(name)
+    return arrays
 
 
 def write_seeds(seeds: list[SavedModel], folder: Path) -> None:

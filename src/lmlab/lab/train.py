@@ -31,12 +31,13 @@ from lmlab.models.model import File, Model
 from lmlab.ngram import smoothing
 from lmlab.scoring.tables import Score
 from lmlab.tokenizers.registry import AnyTokenizer
-from lmlab.tokenizers.tokens import Dataset
+from lmlab.tokenizers.tokens import PASSAGES, Dataset
 lazy from lmlab.lab.runs.cache import run_key
 lazy from lmlab.training.callbacks.observers import Checkpoint, ProgressBar
 lazy from lmlab.training.entries import Entry, fine_tuning, read_entry, require_network
 lazy from lmlab.training.run import Result, Run
 lazy from lmlab.training.search import attempt, train_entry
+lazy from lmlab.training.settings import NetworkConfig
 lazy from lmlab.training.timing import steps_in_time, with_steps
 lazy from lmlab.training.train import train as train_run
 
@@ -73,6 +74,16 @@ def _say_what_is_left_out(data: Dataset, limit: int | None, key: str) -> None:
         print(
             f"Only the last {limit:,} of the {count:,} training tokens are used. "
             f"For all, which takes more memory, give -S {key}={count}.",
+            file=sys.stderr,
+        )
+
+
+def _say_what_is_drawn(data: Dataset, config: NetworkConfig) -> None:
+    count = min(len(data.train), config.train.max_tokens or len(data.train))
+    if (counts := config.net.counts) and count > counts.max_tokens:
+        print(
+            f"Of {count:,} training tokens, {counts.max_tokens:,} are used, in {PASSAGES} passages "
+            "that are spread evenly over them; see net.counts.max_tokens.",
             file=sys.stderr,
         )
 
@@ -206,5 +217,6 @@ def train(
     if entry.idea and entry.idea.functions.keys() == {"train"}:
         raise LabError(f"{entry.idea.path} needs a model() too, or its model cannot be loaded")
     _say_what_is_left_out(data, entry.candidates[0].train.max_tokens, "train.max_tokens")
+    _say_what_is_drawn(data, entry.candidates[0])
     run = Run(entry.candidates[0], data, runtime, parent, thread_limit(), entry.idea)
     return _train_network(entry, run, texts, out, time_limit)

@@ -44,7 +44,9 @@ class HeldOut:
         if not has_new(seen := seen_by([self.seen], [self.text])):
             return None
         text = ScoredText(model.raw, [self.text].copy, shows_progress=True)
-        return text.score_of_new(join(text.rows()), seen) if seen.any() else ShadedScore.of(text)
+        if not seen.any():
+            return ShadedScore.of(text)
+        return text.score_of_new(join(text.rows(top=False)), seen)
 
 
 class Trained(Model):

@@ -143,11 +143,15 @@ class NetworkModel:
             return self.module(inputs).log_probs[:, -(last or time) :].cpu().numpy()
 
     def predict_targets(self, tokens: Tokens, targets: Tokens) -> Floats:
-        """The log-probabilities (rows, time) of just these next tokens; counts find them sooner."""
+        """The log-probabilities (rows, last) of just these next tokens; counts find them sooner."""
         inputs, wanted = as_inputs(self.module, tokens), as_inputs(self.module, targets)
-        no_gradients = torch.inference_mode() if self.is_ours else torch.no_grad()
-        with no_gradients, self._suited_to(tokens.size), running(self.idea):
-            return self.module(inputs, targets=wanted).log_probs[..., 0].cpu().numpy()
+        last = targets.shape[1]
+        if not self.is_ours:
+            return np.take_along_axis(self.predict(tokens, last=last), targets[..., None], 2)[
+                ..., 0
+            ]
+        with torch.inference_mode(), self._suited_to(tokens.size):
+            return self.module(inputs, last=last, targets=wanted).log_probs[..., 0].cpu().numpy()
 
     def predict_packed(self, tokens: Tokens, cells: Tokens, prefixes: Tokens) -> Floats:
         """Log-probabilities (prefixes, vocabulary), after each distinct prefix of a `Packing`."""

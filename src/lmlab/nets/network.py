@@ -67,6 +67,11 @@ class ArchitectureConfig(Config):
         """Whether what it learns on short windows carries over to long ones."""
         return True
 
+    @property
+    def receptive_field(self) -> int:
+        """At most how many earlier embeddings a hidden state depends on."""
+        return self.context
+
     def attention_flops(self, length: int) -> int:
         """Training FLOPs per token, in windows of this length, that no parameter accounts for."""
         return 0
@@ -152,8 +157,9 @@ class Network(nn.Module):
                 candidates = candidates._replace(found=candidates.found & inside)
             x = x + self.copying.describe(candidates)
         if config.counts:
-            counted = self.counts.look_up(history, time, starts, state, config.context)
-            x = x + self.counts.describe(counted)
+            read = min((last or time) + config.receptive_field, time)  # the rest changes nothing
+            counted = self.counts.look_up(history, time, read, starts, state, config.context)
+            x = x + F.pad(self.counts.describe(counted), (0, 0, time - read, 0))
 
         x = F.dropout(x, config.edge_dropout, self.training)
         hidden = self.body(x, state, last or time)

@@ -16,7 +16,14 @@ from lmlab.core.protocol import Floats, LanguageModel, Tokenizer, Tokens
 from lmlab.ngram.lookup import Lookup
 from lmlab.ngram.model import NgramModel
 from lmlab.scoring.metrics import Metrics
-from lmlab.scoring.windows import PUBLISHED_WINDOW, bits_of, disjoint, sliding, with_targets
+from lmlab.scoring.windows import (
+    PUBLISHED_WINDOW,
+    bits_of,
+    disjoint,
+    sliding,
+    sliding_bits,
+    with_targets,
+)
 from lmlab.tokenizers.tokens import characters_per_token
 
 type Columns = dict[str, NDArray[Any]]
@@ -69,14 +76,15 @@ def token_rows(
 def model_rows(
     model: LanguageModel, tokens: Tokens, in_windows: bool = False, top: bool = True
 ) -> Iterator[Columns]:
-    """A model's table, in parts. Without `top` it may have only the bits."""
-    if not isinstance(model, NgramModel):
-        predictions = (disjoint if in_windows else sliding)(model, tokens)
-        if top:
-            return token_rows(model.tokenizer, predictions, tokens)
-        return ({"bits": bits_of(*pair)} for pair in with_targets(predictions, tokens))
-    parts = _from_counts(model, tokens, PUBLISHED_WINDOW if in_windows else len(tokens), top)
-    return _with_offsets(model.tokenizer, parts) if top else parts
+    """A model's table, in parts. Without `top` it may lack that column and `confidence`."""
+    if isinstance(model, NgramModel):
+        parts = _from_counts(model, tokens, PUBLISHED_WINDOW if in_windows else len(tokens), top)
+    elif top or in_windows:
+        parts = _from_distributions((disjoint if in_windows else sliding)(model, tokens), tokens)
+    else:
+        scored = with_targets(sliding_bits(model, tokens), tokens)
+        parts = ({"token": targets.astype(np.int32), "bits": bits} for bits, targets in scored)
+    return _with_offsets(model.tokenizer, parts)
 
 
 def join(parts: Iterable[Columns]) -> Columns:

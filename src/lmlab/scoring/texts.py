@@ -68,8 +68,8 @@ class ScoredText:
         pieces = self.model.tokenizer.pieces
         return sha256(b"\t".join(sorted(pieces))).hexdigest() if self.unknown else None
 
-    def rows(self, in_windows: bool = False) -> Iterator[Columns]:
-        return self.placed(self.shown(model_rows(self.model, self.tokens, in_windows)))
+    def rows(self, in_windows: bool = False, top: bool = True) -> Iterator[Columns]:
+        return self.placed(self.shown(model_rows(self.model, self.tokens, in_windows, top)))
 
     def shown(self, parts: Iterator[Columns]) -> Iterator[Columns]:
         if not self._shows_progress:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -9,7 +10,17 @@ from lmlab.core.protocol import Floats, LanguageModel, Tokens
 
 PUBLISHED_WINDOW = 128  # for `bpc_windows` of a model that has no context limit
 MAX_AT_ONCE = 1 << 25  # log-probabilities, which take 128 MB
+LOG_2 = np.log(np.float32(2))
 type Span = tuple[int, int]  # of context lengths, ends included
+
+
+@runtime_checkable
+class PredictsTargets(Protocol):
+    def predict_targets(self, tokens: Tokens, targets: Tokens) -> Floats: ...
+
+
+def _stride(window: int) -> int:
+    return max(window // 4, 1)
 
 
 def _max_tokens(model: LanguageModel) -> int:
@@ -24,7 +35,7 @@ def batch_tokens(model: LanguageModel) -> int:
 def sliding(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
     """Log-distributions (n, vocabulary) for `tokens[1:]`, in order, with ample context."""
     if model.context:
-        yield from strided(model, tokens, model.context, max(model.context // 4, 1))
+        yield from strided(model, tokens, model.context, _stride(model.context))
         return
     state, size, inputs = model.start(), batch_tokens(model), tokens[:-1]
     for start in range(0, len(inputs), size):
@@ -51,19 +62,37 @@ def _in_parts(model: LanguageModel, windows: Tokens, last: int) -> Iterator[Floa
             read = end
 
 
-def strided(model: LanguageModel, tokens: Tokens, window: int, stride: int) -> Iterator[Floats]:
-    """Windows start every `stride` tokens, and each predicts what the last one did not reach."""
-    inputs = tokens[:-1]
-    if not len(inputs):
+def _strides(
+    model: LanguageModel, tokens: Tokens, window: int, stride: int
+) -> Iterator[tuple[Tokens, int]]:
+    """Batches of windows, each with its last target, and how many of their predictions are new."""
+    size = len(tokens) - 1
+    if size < 1:
         return
-    yield from _in_parts(model, inputs[None, :window], min(window, len(inputs)))
-    starts = range(stride, len(inputs) - window + 1, stride)
+    yield tokens[None, : window + 1], min(window, size)
+    starts = range(stride, size - window + 1, stride)
     rows = max(batch_tokens(model) // window, 1)
     for first in range(0, len(starts), rows):
-        batch = inputs[np.array(starts[first : first + rows])[:, None] + np.arange(window)]
-        yield from _in_parts(model, batch, stride)
-    if (left := len(inputs) - window - len(starts) * stride) > 0:
-        yield from _in_parts(model, inputs[None, (len(starts) + 1) * stride :], left)
+        places = np.array(starts[first : first + rows])[:, None] + np.arange(window + 1)
+        yield tokens[places], stride
+    if (left := size - window - len(starts) * stride) > 0:
+        yield tokens[None, (len(starts) + 1) * stride :], left
+
+
+def strided(model: LanguageModel, tokens: Tokens, window: int, stride: int) -> Iterator[Floats]:
+    """Windows start every `stride` tokens, and each predicts what the last one did not reach."""
+    for windows, last in _strides(model, tokens, window, stride):
+        yield from _in_parts(model, windows[:, :-1], last)
+
+
+def sliding_bits(model: LanguageModel, tokens: Tokens) -> Iterator[Floats]:
+    """The bits that `sliding` gives the tokens, with no distribution where a model can spare it."""
+    window = model.context
+    if not (isinstance(model, PredictsTargets) and window and window <= _max_tokens(model)):
+        yield from (bits_of(*pair) for pair in with_targets(sliding(model, tokens), tokens))
+        return
+    for windows, last in _strides(model, tokens, window, _stride(window)):
+        yield model.predict_targets(windows[:, :-1], windows[:, -last:]).ravel() / -LOG_2
 
 
 def with_targets(predictions: Iterator[Floats], tokens: Tokens) -> Iterator[tuple[Floats, Tokens]]:
@@ -74,7 +103,7 @@ def with_targets(predictions: Iterator[Floats], tokens: Tokens) -> Iterator[tupl
 
 
 def bits_of(log_p: Floats, targets: Tokens) -> Floats:
-    return np.take_along_axis(log_p, targets[..., None], -1)[..., 0] / -np.log(np.float32(2))
+    return np.take_along_axis(log_p, targets[..., None], -1)[..., 0] / -LOG_2
 
 
 def token_bits(predictions: Iterator[Floats], tokens: Tokens) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from lmlab.core.arrays import begins_character
-from lmlab.core.files import read_json, stored_blocks, write_json
+from lmlab.core.files import BLOCK, read_json, stored_blocks, write_json
 from lmlab.core.folders import TEST, TOKENIZERS, TRAIN, VALID
 from lmlab.core.params import Config, Json
 from lmlab.core.protocol import END_OF_TEXT, Tokenizer, Tokens, eos_token
@@ -22,6 +22,7 @@ from lmlab.tokenizers.registry import TokenizerConfig, from_json
 
 HELD_OUT = 0.05  # of the training text, where a choice needs a slice and none is set
 MIN_HELD_OUT = 256  # tokens
+PASSAGES = 100  # that are drawn from a text which is too long
 HoldOut = Annotated[float, Field(ge=0, le=0.5)]
 
 
@@ -131,25 +132,34 @@ class TrainingTokens:
     """The training tokens without a held-out slice, or their last `limit`, with nothing copied.
 
     The slice comes from the middle: a text's start is often front matter, and its end is the
-    part most like the validation text, so the most costly to lose.
+    part most like the validation text, so the most costly to lose. If more than `drawn` tokens
+    are left, so many are taken in evenly spaced passages, of which the last ends with the text.
     """
 
-    def __init__(self, tokens: Tokens, hold_out: float, limit: int | None = None) -> None:
+    def __init__(
+        self, tokens: Tokens, hold_out: float, limit: int | None = None, drawn: int | None = None
+    ) -> None:
         size = min(max(int(hold_out * len(tokens)), MIN_HELD_OUT), len(tokens) // 2)
         size = size if hold_out else 0
         self._tokens, self._gap = tokens, (len(tokens) - size) // 2
         self._skipped = max(len(tokens) - size - limit, 0) if limit else 0
         self.held_out = tokens[self._gap : self._gap + size]
+        left = len(tokens) - size - self._skipped
+        self._size = min(left, drawn or left)
+        self._between = left - self._size  # the passages
 
     def __len__(self) -> int:
-        return len(self._tokens) - len(self.held_out) - self._skipped
+        return self._size
 
     def __getitem__(self, places: Tokens) -> Tokens:
+        if self._between:
+            passage = places * PASSAGES // self._size
+            places = places + passage * self._between // (PASSAGES - 1)
         places = places + self._skipped
         return self._tokens[places + (places >= self._gap) * len(self.held_out)]
 
     def joined(self) -> Tokens:
         """A copy, as one array."""
-        before = self._tokens[self._skipped : self._gap]
-        after = self._tokens[max(self._skipped, self._gap) + len(self.held_out) :]
-        return np.concatenate([before, after])
+        starts = range(0, len(self), BLOCK)
+        blocks = (self[np.arange(start, min(start + BLOCK, len(self)))] for start in starts)
+        return np.concatenate([self._tokens[:0], *blocks])

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lmlab.core.errors import TextTooShort
 from lmlab.core.params import Config, Share
@@ -35,6 +36,16 @@ class Batches:
             return np.array([self._epoch(n // self.per_epoch)[n % self.per_epoch] for n in numbers])
         room = len(self.tokens) - self.length
         return np.random.default_rng([self.seed, step]).integers(room, size=self.rows)
+
+    def visited(self, steps: int) -> NDArray[np.bool_]:
+        """For each place, whether it may be an input in these first steps."""
+        size = len(self.tokens)
+        if steps * self.rows >= self.per_epoch:
+            return np.ones(size, bool)
+        visited = np.zeros(size, bool)
+        for step in range(steps):
+            visited[(self.starts(step)[:, None] + np.arange(self.length)) % size] = True
+        return visited
 
     def _shuffle(self, number: int) -> Tokens:
         """One epoch: disjoint windows in random order, cut at a new offset each time.

@@ -128,9 +128,8 @@ class NetworkConfig(Config):
 
 class Plan:
     def __init__(self, data: Dataset, config: TrainConfig, net: ArchitectureConfig) -> None:
-        limits = [config.max_tokens, net.counts.max_tokens if net.counts else None]
-        limit = min(filter(None, limits), default=None)
-        tokens = TrainingTokens(data.train, config.hold_out, limit)
+        drawn = net.counts.max_tokens if net.counts else None
+        tokens = TrainingTokens(data.train, config.hold_out, config.max_tokens, drawn)
         self.config = config = config.shrunk(len(tokens), net).tapered(len(tokens))
         length, shuffled = config.length or net.context, config.windows == "shuffled"
         self.batches = Batches(tokens, config.batch, length, shuffled, config.seed)

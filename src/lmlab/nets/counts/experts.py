@@ -15,11 +15,13 @@ One number for each token decides all this: its *match length*, the length of th
 tokens that ends with it and has occurred before.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -27,6 +29,7 @@ from lmlab.core.params import Config
 from lmlab.core.protocol import Tokens
 from lmlab.nets.limits import Context
 
+PIECE = 1 << 16  # about so many places are sorted at a time
 Order = Annotated[int, Field(ge=1, le=16)]
 
 
@@ -52,7 +55,7 @@ class CountsConfig(Config):
     window_order: Order = 3  # the same, for the recent experts
     unigram_windows: list[Context] = Field(default=[], max_length=8)  # for experts of order 0
     recency: list[Context] = Field(default=[], max_length=8)  # lookbacks that raise logits
-    max_tokens: int = Field(default=4_000_000, ge=1000, le=1 << 26)  # the last, of a longer text
+    max_tokens: int = Field(default=50_000_000, ge=1000, le=1 << 26)  # drawn from a longer text
 
     @property
     def longest(self) -> int:
@@ -97,13 +100,15 @@ class Grams:
     def repeats(self) -> NDArray[np.bool_]:
         return self.start < np.arange(len(self.start))
 
-    def earlier(self, kept: NDArray[np.bool_], lookback: int) -> tuple[Tokens, Tokens]:
-        """For each place, the span of `places[kept]` that holds its k-gram's earlier places."""
+    def earlier(
+        self, asked: Tokens, kept: NDArray[np.bool_], lookback: int
+    ) -> tuple[Tokens, Tokens]:
+        """For each of `places[asked]`, the span of `places[kept]` with its gram's earlier ones."""
         if lookback:
             key = (self.group.astype(np.int64) << 32) + self.places
-            return key.searchsorted(key - lookback), np.arange(len(key))
-        before = kept.cumsum(dtype=np.int32) - kept
-        return before[self.start], before
+            return key.searchsorted(key[asked] - lookback), asked
+        before = np.cumulative_sum(kept, dtype=np.int32, include_initial=True)
+        return before[self.start[asked]], before[asked]
 
 
 def sorted_grams(text: Tokens, places: Tokens, group: Tokens, longest: int) -> Iterator[Grams]:
@@ -118,20 +123,14 @@ def sorted_grams(text: Tokens, places: Tokens, group: Tokens, longest: int) -> I
         yield Grams(places, group, begins.nonzero()[0][group])
 
 
-@dataclass(frozen=True)
-class SortedText:
-    """One whole text."""
+def in_pieces[T](work: Callable[[Tokens], T], text: Tokens, before: int) -> list[T]:
+    """Divide the places of a `padded` text by their tokens, in order, and work on each piece.
 
-    text: Tokens  # padded
-    grams: list[Grams]  # of 1, 2, ... tokens
-    match_lengths: Tokens  # by place
-
-    @classmethod
-    def of(cls, tokens: Tokens, vocab_size: int, longest: int) -> SortedText:
-        text = padded(tokens, vocab_size, longest)
-        places = longest + np.arange(len(tokens))
-        grams = list(sorted_grams(text, places, np.zeros(len(places), np.int32), longest))
-        match_lengths = np.zeros(len(text), np.uint8)
-        for each in grams:
-            match_lengths[each.places[each.repeats]] += 1
-        return cls(text, grams, match_lengths)
+    Equal grams have equal tokens, so pieces need nothing of each other, and fit the CPU's cache.
+    """
+    tokens = text[before:-1]
+    places = tokens.argsort(kind="stable")
+    places += before
+    cuts = np.unique(text[places].searchsorted(text[places[PIECE::PIECE]]))
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(work, np.split(places, cuts)))

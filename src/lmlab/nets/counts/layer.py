@@ -1,23 +1,27 @@
 """The part of a network that is told about the experts, and shares probability with them."""
 
 from copy import copy
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lmlab.core.arrays import in_shared_passage
 from lmlab.core.files import BLOCK
 from lmlab.core.protocol import Tokens
 from lmlab.nets.cache import ForwardState
-from lmlab.nets.counts.excerpts import excerpts, with_tail
+from lmlab.nets.counts.excerpts import excerpts
 from lmlab.nets.counts.experts import CountsConfig
 from lmlab.nets.counts.recency import recent_counts
 from lmlab.nets.counts.scoring import ScoringCounts, Tables
 from lmlab.nets.counts.training import TrainingCounts, training_counts
+from lmlab.nets.counts.trie import Nodes, count_nodes
 from lmlab.nets.layers import Linear, gate_shares
 
 PASSAGE = 32  # tokens in a row; fewer may well be shared by chance
+LONG_TEXT = 1 << 20  # tokens; a shorter text's trie is soon counted again, so it is not stored
 type Counted = ScoringCounts | TrainingCounts
 
 
@@ -35,7 +39,10 @@ class Counts(nn.Module):
             self.recency = Linear(hidden, len(config.recency) + config.order)
             nn.init.zeros_(self.recency.weight)
             nn.init.zeros_(self.recency.bias)
+        self.nodes: Nodes | None = None  # of the trie, if it is stored beside the text
         self.set_extra_state(torch.zeros(0, dtype=torch.int32, device="cpu"))
+        self.register_state_dict_post_hook(Counts._save_trie)
+        self.register_load_state_dict_pre_hook(Counts._load_trie)
 
     # The counted text is stored with the weights, and the tables are made from it when needed.
     def get_extra_state(self) -> Tensor:
@@ -44,6 +51,15 @@ class Counts(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         self.text = state
         self.tables: Tables | None = None
+
+    def _save_trie(self, state: dict[str, Tensor], prefix: str, _: Any) -> None:
+        for name, array in self.nodes._asdict().items() if self.nodes else ():
+            state[f"{prefix}trie.{name}"] = torch.from_numpy(array)
+
+    def _load_trie(self, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        names = [f"{prefix}trie.{name}" for name in Nodes._fields]
+        is_stored = all(name in state for name in names)
+        self.nodes = Nodes(*(state.pop(name).numpy() for name in names)) if is_stored else None
 
     def learn(self, tokens: Tokens, source: Tokens) -> None:
         """Count these tokens last. They are all or part of the text `source`.
@@ -55,30 +71,48 @@ class Counts(nn.Module):
         others = known[~in_shared_passage(known, blocks, length)]
         text = np.concatenate([others, tokens[-self.config.max_tokens :]], dtype=np.int32)
         self.set_extra_state(torch.from_numpy(text[-self.config.max_tokens :]))
+        self.nodes = None
 
-    def prepare_training(self, count: int) -> None:
-        """On the last `count` tokens that it has learned."""
-        text, first, device = self.text.numpy(), len(self.text) - count, self.by_order.device
-        self.trained = training_counts(text, self.vocab_size, self.config, first, device)
+    def prepare_training(self, wanted: NDArray[np.bool_]) -> None:
+        """`wanted` covers the tokens that it has learned last, and says which will be read."""
+        text, device = self.text.numpy(), self.by_order.device
+        self.trained = training_counts(text, self.vocab_size, self.config, wanted, device)
+
+    def finish_training(self) -> None:
+        del self.trained
+        if len(self.text) >= LONG_TEXT:
+            self.tables = None  # or two tries would be held
+            self.nodes = count_nodes(self.text.numpy(), self.vocab_size, self.config.longest)
 
     def look_up(
-        self, history: Tensor, new: int, starts: Tensor | None, state: ForwardState, context: int
+        self,
+        history: Tensor,
+        new: int,
+        last: int,
+        starts: Tensor | None,
+        state: ForwardState,
+        context: int,
     ) -> Counted:
-        """For windows that start at these places of the training text, or else for a new text."""
+        """For windows that start at these places of the training text, or else for a new text.
+
+        The `history` ends with `new` tokens, and the counts are those of its `last`.
+        """
         if starts is not None:
             return self.trained.at(starts, new)
         blank = torch.zeros(len(history), new, dtype=torch.uint8)
         match_lengths = state.with_past(self, blank, context)
-        return ScoringCounts(self._tables(), history.cpu().numpy(), match_lengths.numpy(), new)
+        tokens = history.cpu().numpy()
+        return ScoringCounts(self._tables(), tokens, match_lengths.numpy(), new, last)
 
     def _tables(self) -> Tables:
-        self.tables = self.tables or Tables(self.text.numpy(), self.vocab_size, self.config)
+        if not self.tables:
+            self.tables = Tables(self.text.numpy(), self.vocab_size, self.config, self.nodes)
         return self.tables
 
     def after_excerpts(self, seed: int) -> Counts:
         """The same weights and counts, for a text that follows excerpts of the training text."""
         tables, other = self._tables(), copy(self)
-        other.tables = with_tail(tables, excerpts(self.text.numpy(), len(tables.tail), seed))
+        other.tables = tables.with_tail(excerpts(self.text.numpy(), len(tables.tail), seed))
         return other
 
     def describe(self, counted: Counted) -> Tensor:

@@ -6,120 +6,104 @@ recent at first and then ceases to be.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-import scipy
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 
-from lmlab.core.arrays import find, ranges, run_starts
+from lmlab.core.arrays import ranges
 from lmlab.core.protocol import Floats, Tokens
-from lmlab.nets.counts.experts import CountsConfig, Grams, SortedText, padded, sorted_grams
+from lmlab.nets.counts.experts import CountsConfig, Grams, padded, sorted_grams
 from lmlab.nets.counts.recency import recent_counts
+from lmlab.nets.counts.trie import NEVER, Found, Nodes, Trie, count_nodes
 
-UNMET = np.iinfo(np.int64).max  # the last key of each length, which stands for any other gram
 MAX_MATCHES = 1 << 20  # that are listed at a time
 
 
 class Tables:
-    def __init__(self, tokens: Tokens, vocab_size: int, config: CountsConfig) -> None:
+    """What is known of the training text. `nodes` are those of its trie, if they are at hand."""
+
+    def __init__(
+        self, tokens: Tokens, vocab_size: int, config: CountsConfig, nodes: Nodes | None = None
+    ) -> None:
         self.config, self.vocab_size = config, vocab_size
+        nodes = nodes or count_nodes(tokens, vocab_size, config.longest)
+        self.trie = Trie(tokens, vocab_size, nodes)
         self.experts = [expert for expert in config.experts if expert.order]
+        self.in_trie = [index for index, each in enumerate(self.experts) if not each.lookback]
         self.reach = max(config.reach, *(expert.lookback for expert in config.experts))
         self.tail = tokens[-(self.reach + config.longest) :]
-        self.keys: list[Tokens] = []  # by length: the grams, sorted
-        self.latest: list[Tokens] = []  # by length: each gram's last follower
-        blocks: list[Any] = []  # by expert: (grams, vocabulary) counts
-        # Of the places that are still recent: their row of `counts`, and for how long they stay so.
-        recent_keys: list[Tokens] = [np.zeros(0, np.int64)]
-        recent_followers: list[Tokens] = [np.zeros(0, np.uint8)]
-        self.first_rows = np.zeros(len(self.experts), np.int64)
-        whole = SortedText.of(tokens, vocab_size, config.longest)
-        shorter = np.zeros(len(whole.text), np.int64)  # by place: the gram without its oldest token
-        for length, grams in enumerate(whole.grams, 1):
-            starts = run_starts(grams.group)
-            places = grams.places[starts]
-            keys = self._key(whole.text[places - length + 1], shorter[places])
-            self.keys.append(np.append(keys, UNMET))
-            shorter[grams.places] = grams.group
-            if length > config.order:
-                continue
-            followers, lengths = whole.text[grams.places + 1], whole.match_lengths[grams.places + 1]
-            last_followers = followers[np.roll(starts, -1) - 1]
-            self.latest.append(np.concatenate([last_followers, [vocab_size]], dtype=np.int64))
-            for expert in (each for each in self.experts if each.order == length):
-                first_row = self.first_rows[len(blocks)] = sum(block.shape[0] for block in blocks)
-                kept = expert.keeps(lengths) & (followers < vocab_size)  # the last place has none
-                if expert.lookback:
-                    age = len(whole.text) - 1 - grams.places  # when the first new token is read
-                    kept &= age <= expert.lookback
-                    time_left = expert.lookback - age[kept]
-                    recent_keys.append(self._key(first_row + grams.group[kept], time_left))
-                    recent_followers.append(followers[kept])
-                    kept[:] = False
-                entries = np.ones(kept.sum(), np.float32), (grams.group[kept], followers[kept])
-                blocks.append(scipy.sparse.csr_array(entries, shape=(len(keys) + 1, vocab_size)))
-        self.counts = scipy.sparse.vstack(blocks, "csr")
-        self.totals = self.counts.sum(1)
-        self.recent_keys = np.concatenate(recent_keys)
-        self.recent_followers = np.concatenate(recent_followers)
-        self.orders = np.array([expert.order for expert in self.experts])
+        self._list_recent()
 
-    @staticmethod
-    def _key(major: Tokens, minor: Tokens | int) -> Tokens:
-        return (major.astype(np.int64) << 32) + minor
+    def with_tail(self, tail: Tokens) -> Tables:
+        """The same counts, with these tokens as the recent ones."""
+        other = copy(self)
+        other.tail = tail
+        other._list_recent()
+        return other
 
-    def look_up(self, text: Tokens, places: Tokens) -> tuple[Tokens, Tokens, Tokens]:
-        """For these places: the experts' rows of `counts`, latest followers, and match lengths."""
-        gram, grams = np.zeros(len(places), np.int64), []
-        lengths = np.zeros(len(places), np.uint8)
-        for back, keys in enumerate(self.keys):
-            index, met = find(keys, self._key(text[places - back], gram))
-            gram = np.where(met, index, len(keys) - 1)
-            grams.append(gram)
-            lengths += met
-        latest = np.array([table[gram] for table, gram in zip(self.latest, grams, strict=False)])
-        return np.array(grams).T[:, self.orders - 1] + self.first_rows, latest.T, lengths
+    def _list_recent(self) -> None:
+        """The places that are still recent: by expert and gram, and for how long they stay so."""
+        longest = self.config.order + 1
+        grams = self.trie.look_up(padded(self.tail[None], self.vocab_size, longest - 1), longest)
+        followers = self.tail[1:]  # the last place has none
+        age = np.arange(len(self.tail), 1, -1)  # when the first new token is read
+        keys, kept_followers = [], []
+        for index, expert in enumerate(self.experts):
+            end, followed = grams[expert.order - 1].end[0, :-2], grams[expert.order].end[0, 1:-1]
+            # Across a seam in the tail, a gram and its follower may not be in the text.
+            kept = (age <= expert.lookback) & (followed != NEVER)
+            keys.append(self._key(index, end[kept], expert.lookback - age[kept]))
+            kept_followers.append(followers[kept])
+        in_order = np.concatenate(keys).argsort(kind="stable")
+        self.recent_keys = np.concatenate(keys)[in_order]
+        self.recent_followers = np.concatenate(kept_followers)[in_order]
 
-    def still_recent(self, rows: Tokens, position: Tokens) -> tuple[Tokens, Tokens]:
-        """The spans of `recent_followers` that these rows' experts see from a new `position`."""
-        first = self.recent_keys.searchsorted(self._key(rows, position))
-        return first, self.recent_keys.searchsorted(self._key(rows + 1, 0))
+    def _key(self, expert: int, end: Tokens, time: Tokens | int) -> Tokens:
+        """A gram is known by the place where it last ends."""
+        return (end * len(self.experts) + expert) * (self.reach + 1) + time
 
-    def weighted_sums(self, rows: Tokens, weights: Floats) -> Floats:
-        """From (places, experts) of each to (places, vocabulary)."""
-        kind = self.counts.indices.dtype  # or SciPy converts the whole table at each call
-        ends = np.arange(0, rows.size + 1, rows.shape[1], dtype=kind)
-        entries = weights.ravel(), rows.ravel().astype(kind), ends
-        chosen = scipy.sparse.csr_array(entries, shape=(len(rows), self.counts.shape[0]))
-        return (chosen @ self.counts).toarray()
+    def still_recent(self, expert: int, grams: Found, position: Tokens) -> tuple[Tokens, Tokens]:
+        """The spans of `recent_followers` that an expert sees for grams at a new `position`."""
+        end = grams.end[:, self.experts[expert].order - 1]
+        first = self.recent_keys.searchsorted(self._key(expert, end, position.clip(max=self.reach)))
+        return first, self.recent_keys.searchsorted(self._key(expert, end, self.reach))
 
 
 class ScoringCounts:
-    """Of the last `new` tokens in each row of `history`, whose `match_lengths` it fills in."""
+    """Of the `last` tokens in each row of `history`. It fills in the `new` ones' match lengths."""
 
-    def __init__(self, tables: Tables, history: Tokens, match_lengths: Tokens, new: int) -> None:
-        self.tables, self.shape = tables, (len(history), new, -1)
-        self.history, longest = history, tables.config.longest
+    def __init__(
+        self, tables: Tables, history: Tokens, match_lengths: Tokens, new: int, last: int
+    ) -> None:
+        self.tables, self.shape = tables, (len(history), last, -1)
+        self.history, order, longest = history, tables.config.order, tables.config.longest
         text = padded(self._after(tables.tail[-longest:]), tables.vocab_size, longest)
-        rows, width = np.arange(len(text))[:, None], text.shape[1]
-        asked = (rows * width + np.arange(width - 1 - new, width - 1)).ravel()
-        matches = self._sort(text, asked)
+        matches = self._sort(text, new)
 
-        self.rows, latest, lengths = tables.look_up(text.ravel(), asked)
+        found = tables.trie.look_up(text[:, -longest - new : -1], longest)
+        lengths = np.sum([each.node != NEVER for each in found], 0)
         for length, (grams, own) in enumerate(matches, 1):
+            lengths = np.maximum(lengths, length * (grams.start[own] < own))
+        match_lengths[:, -new:] = lengths
+
+        asked = np.array([np.array(each)[..., -last:] for each in found[:order]])
+        self.grams = Found(*np.moveaxis(asked, 0, -1).reshape(2, -1, order))
+        matches = [(grams, own[:, -last:].ravel()) for grams, own in matches[:order]]
+        latest = tables.trie.follower(self.grams)
+        for column, (grams, own) in zip(latest.T, matches, strict=True):
             repeats = grams.start[own] < own
-            lengths[repeats & (lengths < length)] = length
-            if length <= tables.config.order:
-                latest[repeats, length - 1] = text.take(grams.places[own[repeats] - 1] + 1)
-        match_lengths[:, -new:] = lengths.reshape(-1, new)
+            column[repeats] = text.take(grams.places[own[repeats] - 1] + 1)
         self._list_followers(text, match_lengths, matches)
 
-        totals = (self.listed.sum(2) + tables.totals[self.rows]).reshape(self.shape)
-        read = len(tables.tail) + np.arange(history.shape[1] - new, history.shape[1]) + 1
+        totals = (self.listed[..., 0] + self.listed[..., 1]).astype(np.float32)
+        totals[:, tables.in_trie] += tables.trie.totals(self.grams).reshape(len(totals), -1)
+        totals = totals.reshape(self.shape)
+        read = len(tables.tail) + np.arange(history.shape[1] - last, history.shape[1]) + 1
         unigrams = np.minimum.outer(read, tables.config.unigram_windows)[None].repeat(len(text), 0)
         self.totals = torch.from_numpy(np.concatenate([totals, unigrams], 2, dtype=np.float32))
         self.latest = torch.from_numpy(latest.reshape(self.shape))
@@ -129,14 +113,15 @@ class ScoringCounts:
 
     @property
     def seen(self) -> torch.Tensor:
-        """The new tokens after `reach` earlier ones, or fillers."""
+        """The last tokens after `reach` earlier ones, or fillers."""
         length = self.tables.reach + self.shape[1]
         tokens = torch.from_numpy(self._after(self.tables.tail)[:, -length:].astype(np.int64))
         return F.pad(tokens, (length - tokens.shape[1], 0), value=self.tables.vocab_size)
 
-    def _sort(self, text: Tokens, asked: Tokens) -> list[tuple[Grams, Tokens]]:
-        """By length: the places that could match, sorted, and where the asked ones stand."""
+    def _sort(self, text: Tokens, new: int) -> list[tuple[Grams, Tokens]]:
+        """By length: the places that could match, sorted, and where the (rows, new) ones stand."""
         width = text.shape[1]
+        asked = np.arange(len(text))[:, None] * width + np.arange(width - 1 - new, width - 1)
         is_asked = np.zeros((len(text), self.tables.vocab_size + 1), bool)
         is_asked[asked // width, text.take(asked)] = True
         could_match = np.take_along_axis(is_asked, text, 1)
@@ -170,20 +155,25 @@ class ScoringCounts:
             tokens, following = text.take(grams.places + 1), lengths.take(grams.places + 1)
             for index, expert in experts:
                 if expert.lookback:
-                    old = tables.still_recent(self.rows[:, index], position)
+                    old = tables.still_recent(index, self.grams, position)
                     firsts[index, 0], ends[index, 0] = old
                 kept = expert.keeps(following)
-                first, end = grams.earlier(kept, expert.lookback)
-                firsts[index, 1], ends[index, 1] = first[own] + offset, end[own] + offset
+                first, end = grams.earlier(own, kept, expert.lookback)
+                firsts[index, 1], ends[index, 1] = first + offset, end + offset
                 followers.append(tokens[kept])
                 offset += len(followers[-1])
-        self.followers = np.concatenate(followers)
+        self.followers = np.concatenate(followers, dtype=text.dtype, casting="unsafe")
         self.firsts, self.listed = firsts.transpose(2, 0, 1), (ends - firsts).transpose(2, 0, 1)
 
     def _asked(self, table: NDArray[Any], last: int) -> NDArray[Any]:
         """The part (places, experts, ...) of a table that is of the `last` places of each row."""
         by_row = table.reshape(*self.shape[:2], *table.shape[1:])
         return by_row[:, -last:].reshape(-1, *table.shape[1:])
+
+    def _for_trie(self, shares: Floats, last: int) -> tuple[Found, Floats]:
+        """The grams (places, order) that are asked about, and their experts' shares."""
+        grams = Found(*(self._asked(each, last) for each in self.grams))
+        return grams, shares[:, self.tables.in_trie].reshape(*grams.node.shape, -1)
 
     def _matches(self, shares: Floats, last: int) -> Iterator[tuple[Tokens, Tokens, Floats]]:
         """Some of the listed followers at a time: the place that asked, the token, its weight."""
@@ -195,6 +185,17 @@ class ScoringCounts:
             lengths = listed[place, expert, span]
             tokens = self.followers[ranges(firsts[place, expert, span], lengths)]
             yield place.repeat(lengths), tokens, shares[place, expert].repeat(lengths)
+
+    def _listed_hits(self, wanted: Tokens, last: int) -> Floats:
+        """How often each place's wanted token is in each of its spans of `followers`."""
+        firsts, listed = self._asked(self.firsts, last), self._asked(self.listed, last)
+        size, order = len(self.followers), self.followers.argsort(kind="stable")
+        by_token = self.followers[order].astype(np.int64) * size + order
+        spans = listed.nonzero()
+        first = wanted[spans[0]] * size + firsts[spans]
+        hits = np.zeros(listed.shape, np.float32)
+        hits[spans] = by_token.searchsorted(first + listed[spans]) - by_token.searchsorted(first)
+        return hits
 
     def _unigrams(self, weights: Floats) -> Iterator[Floats]:
         """The weighted counts (rows, last, vocabulary) of each expert of order 0."""
@@ -208,7 +209,7 @@ class ScoringCounts:
         """From weights (rows, last, experts) to the sum of the counts (rows, last, vocabulary)."""
         last, tabled = weights.shape[1], len(self.tables.experts)
         shares = weights[..., :tabled].reshape(-1, tabled)
-        sums = self.tables.weighted_sums(self._asked(self.rows, last), shares)
+        sums = self.tables.trie.weighted_sums(*self._for_trie(shares, last))
         for places, tokens, each in self._matches(shares, last):
             np.add.at(sums.ravel(), places * sums.shape[1] + tokens, each)
         return sum(self._unigrams(weights), sums.reshape(len(weights), last, -1))
@@ -217,11 +218,8 @@ class ScoringCounts:
         """`weighted_counts` of just the `targets` (rows, last, 1)."""
         last, tabled = weights.shape[1], len(self.tables.experts)
         shares, wanted = weights[..., :tabled].reshape(-1, tabled), targets.ravel()
-        hits = self.tables.counts[self._asked(self.rows, last).ravel(), wanted.repeat(tabled)]
-        # In the order of `weighted_sums`, so that both round alike.
-        sums = (hits.reshape(shares.shape) * shares).cumsum(1)[:, -1]
-        for places, tokens, each in self._matches(shares, last):
-            is_hit = tokens == wanted[places]
-            np.add.at(sums, places[is_hit], each[is_hit])
+        grams, by_order = self._for_trie(shares, last)
+        sums = np.einsum("poe,poe->p", self.tables.trie.hits(grams, wanted[:, None]), by_order)
+        sums += np.einsum("pes,pe->p", self._listed_hits(wanted, last), shares)
         unigrams = (np.take_along_axis(each, targets, 2) for each in self._unigrams(weights))
         return sum(unigrams, sums.reshape(targets.shape))

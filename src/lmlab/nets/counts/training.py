@@ -4,7 +4,6 @@ No place counts itself or a later one, so training on this is just like scoring 
 text. Training needs only the probability of the true next token, which is a ratio of two counts.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lmlab.core.protocol import Tokens
-from lmlab.nets.counts.experts import CountsConfig, SortedText
+from lmlab.core.protocol import Floats, Tokens
+from lmlab.nets.counts.experts import CountsConfig, Grams, in_pieces, padded, sorted_grams
 
 
 class TrainingCounts(NamedTuple):
@@ -21,6 +20,7 @@ class TrainingCounts(NamedTuple):
     latest: Tensor  # (..., order) what followed the last time, or the vocabulary's size if nothing
     hits: Tensor  # (..., experts) those of the places that the true next token followed
     seen: Tensor  # the tokens; a window has `reach` earlier ones, or fillers, before its own
+    rows: Tensor  # by place: its row of the first three, which only some places have
     reach: int
     filler: int
 
@@ -31,43 +31,74 @@ class TrainingCounts(NamedTuple):
         # A window that runs on into the text's start must not have seen that start already.
         unseen = (places < 0) | ((places[:, -1:] >= size) & (offsets < 0))
         seen = self.seen[places % size].long().masked_fill(unseen, self.filler)
-        places = places[:, self.reach :] % size
-        totals, latest, hits = self.totals[places], self.latest[places], self.hits[places]
+        rows = self.rows[places[:, self.reach :] % size]
+        totals, latest, hits = self.totals[rows], self.latest[rows], self.hits[rows]
         return self._replace(totals=totals, latest=latest, hits=hits, seen=seen)
 
 
+class _Counter:
+    """Fills in a row of each table for each wanted place."""
+
+    def __init__(
+        self, tokens: Tokens, vocab_size: int, config: CountsConfig, wanted: NDArray[np.bool_]
+    ) -> None:
+        self.config, self.nothing = config, vocab_size
+        self.text = padded(tokens, vocab_size, config.longest)
+        self.match_lengths = np.ones(len(self.text), np.uint8)  # no expert tells 0 from 1
+        self.wanted = np.pad(wanted, (len(self.text) - 1 - len(wanted), 1))
+        self.rows = self.wanted.cumsum(dtype=np.int32) - 1
+        count = np.count_nonzero(wanted)
+        self.totals, self.hits = np.zeros((2, count, len(config.experts)), np.float32)
+        self.latest = np.zeros((count, config.order), np.int32)
+        for index, expert in enumerate(config.experts):
+            if expert.order == 0:
+                read = np.flatnonzero(self.wanted) - config.longest + 1
+                self.totals[:, index] = read.clip(max=expert.lookback)
+
+    def count(self, places: Tokens) -> None:
+        """These are all the places of some tokens."""
+        config, alike = self.config, np.zeros(len(places), np.int32)
+        # A context with its follower is a longer gram. A follower alone is in other pieces too.
+        _, *followed = sorted_grams(self.text, places + 1, alike, config.longest)
+        for grams in followed:
+            self.match_lengths[grams.places[grams.repeats]] += 1
+        for order, grams in enumerate(followed[:-1], 1):
+            self._tally(self.hits, order, grams, grams.places - 1)
+        for order, grams in enumerate(sorted_grams(self.text, places, alike, config.order), 1):
+            asked, rows = self._tally(self.totals, order, grams, grams.places)
+            followers = self.text[grams.places[asked - 1] + 1]
+            self.latest[rows, order - 1] = np.where(grams.repeats[asked], followers, self.nothing)
+            if order == 1 and config.unigram_windows:
+                self._tally(self.hits, 0, grams, grams.places - 1)
+
+    def _tally(
+        self, table: Floats, order: int, grams: Grams, places: Tokens
+    ) -> tuple[Tokens, Tokens]:
+        """Note at these places how many of each gram's earlier ones an order's experts keep.
+
+        Gives the indices of the places that are wanted, and their rows.
+        """
+        asked = np.flatnonzero(self.wanted[places])
+        rows, following = self.rows[places[asked]], self.match_lengths[places + 1]
+        for index, expert in enumerate(self.config.experts):
+            if expert.order == order:
+                begin, end = grams.earlier(asked, expert.keeps(following), expert.lookback)
+                table[rows, index] = end - begin
+        return asked, rows
+
+
 def training_counts(
-    tokens: Tokens, vocab_size: int, config: CountsConfig, first: int = 0, device: Any = "cpu"
+    tokens: Tokens,
+    vocab_size: int,
+    config: CountsConfig,
+    wanted: NDArray[np.bool_] | None = None,
+    device: Any = "cpu",
 ) -> TrainingCounts:
-    """For the places from `first` on."""
-    text, experts = SortedText.of(tokens, vocab_size, config.longest), config.experts
-    totals, hits = np.zeros((2, len(experts), len(text.text)), np.float32)
-    latest = np.zeros((config.order, len(text.text)), np.int32)
-
-    def count(length: int) -> None:
-        grams = text.grams[length - 1]
-        own, following = text.match_lengths[grams.places], text.match_lengths[grams.places + 1]
-        for index, expert in enumerate(experts):
-            if expert.order == length:
-                begin, end = grams.earlier(expert.keeps(following), expert.lookback)
-                totals[index][grams.places] = end - begin
-            elif expert.order == length - 1:  # a context with its follower is a longer gram
-                begin, end = grams.earlier(expert.keeps(own), expert.lookback)
-                hits[index][grams.places - 1] = end - begin
-        if length <= config.order:
-            followers = np.roll(text.text[grams.places + 1], 1)
-            latest[length - 1][grams.places] = np.where(grams.repeats, followers, vocab_size)
-
-    for index, expert in enumerate(experts):
-        if expert.order == 0:
-            read = np.arange(1, len(tokens) + 1)
-            totals[index, config.longest : -1] = read.clip(max=expert.lookback)
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(count, range(1, config.order + 2)))
-
-    def by_place(table: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(table[:, config.longest + first : -1].T).to(device)
-
-    seen = torch.from_numpy(tokens[first:].astype(np.int32)).to(device)
-    tables = by_place(totals), by_place(latest), by_place(hits)
-    return TrainingCounts(*tables, seen, config.reach, filler=vocab_size)
+    """`wanted` covers the end of `tokens` that is trained on, and says which places are read."""
+    wanted = np.ones(len(tokens), bool) if wanted is None else wanted
+    counter = _Counter(tokens, vocab_size, config, wanted)
+    in_pieces(counter.count, counter.text, config.longest)
+    by_place = tokens[-len(wanted) :], counter.rows[-len(wanted) - 1 : -1]
+    tables = counter.totals, counter.latest, counter.hits, *by_place
+    totals, latest, hits, seen, rows = (torch.from_numpy(table).to(device) for table in tables)
+    return TrainingCounts(totals, latest, hits, seen, rows, config.reach, filler=vocab_size)

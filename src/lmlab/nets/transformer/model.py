@@ -58,6 +58,10 @@ class TransformerConfig(ArchitectureConfig):
         span = {"full": length, "sliding": min(self.attention.window, length)}
         return sum(12 * self.width * span.get(mixer, 0) for mixer in self.layer_mixers)
 
+    @property
+    def receptive_field(self) -> int:
+        return self.layers * self.conv if {*self.layer_mixers} == {"none"} else self.context
+
     def cache_numbers(self) -> int:
         each = self.attention.cached_per_position(self.width)
         near = min(self.attention.window - 1, self.context)

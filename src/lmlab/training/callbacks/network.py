@@ -9,6 +9,7 @@ import torch
 
 from lmlab.core.protocol import Tokens
 from lmlab.nets.counts.layer import Counts
+from lmlab.tokenizers.tokens import TrainingTokens
 from lmlab.training import ranks
 from lmlab.training.loop import Callback, Loop
 from lmlab.training.settings import Plan
@@ -36,14 +37,20 @@ class Counting(Callback):
     text: Tokens  # for training, with the held-out slice
 
     def on_start(self, loop: Loop) -> None:
-        began, tokens = time.perf_counter(), self.plan.batches.tokens
-        self.counts.learn(tokens.joined(), source=self.text)
-        self.counts.prepare_training(len(tokens))
+        began, plan = time.perf_counter(), self.plan
+        self.counts.learn(plan.batches.tokens.joined(), source=self.text)
+        self.inherited = self.counts.text[: -len(plan.batches.tokens)]  # from a parent
+        # Each rollback skips at most a whole run's batches.
+        self.counts.prepare_training(plan.batches.visited(plan.steps * (1 + plan.config.rollbacks)))
         loop.seconds += time.perf_counter() - began
 
     def on_end(self, loop: Loop) -> None:
-        if self.plan.config.keep_best and not self.plan.config.max_tokens:
-            self.counts.learn(self.text, source=self.text)  # the slice has served its purpose
+        counts, config = self.counts, self.plan.config
+        if config.keep_best and not config.max_tokens:  # the slice has served its purpose
+            counts.set_extra_state(self.inherited)
+            whole = TrainingTokens(self.text, 0, drawn=counts.config.max_tokens)
+            counts.learn(whole.joined(), source=self.text)
+        counts.finish_training()
 
 
 @dataclass
