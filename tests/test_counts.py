@@ -53,8 +53,8 @@ def expected(text, places):
 
 
 @pytest.fixture(autouse=True, scope="module")
-def small_pieces():
-    with patch("lmlab.nets.counts.experts.PIECE", 8):
+def short_texts_take_every_path():
+    with patch("lmlab.nets.counts.experts.PIECE", 8), patch("lmlab.nets.counts.trie.FEW_PLACES", 8):
         yield
 
 

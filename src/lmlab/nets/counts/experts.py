@@ -107,7 +107,7 @@ class Grams:
         if lookback:
             key = (self.group.astype(np.int64) << 32) + self.places
             return key.searchsorted(key[asked] - lookback), asked
-        before = np.cumulative_sum(kept, dtype=np.int32, include_initial=True)
+        before = kept.cumsum(dtype=np.int32) - kept
         return before[self.start[asked]], before[asked]
 
 

@@ -20,6 +20,7 @@ from lmlab.nets.counts.experts import in_pieces, padded
 ROOT = -1  # the empty gram
 ONCE = -2  # in place of a node, for a gram that occurs once
 NEVER = -3
+FEW_PLACES = 128  # for so few, sparse matrices take longer to set up than they save
 
 
 class Nodes(NamedTuple):
@@ -106,8 +107,10 @@ class Trie:
     def extended(self, grams: Found, tokens: Tokens) -> Found:
         """Each gram, with a token after it."""
         node, end = np.full((2, *tokens.shape), NEVER)
-        goes_on = (self._only_follower(grams) == tokens) & (tokens < self.vocab_size)
-        node[goes_on], end[goes_on] = ONCE, grams.end[goes_on] + 1
+        if (once := grams.node == ONCE).any():
+            goes_on = once & (grams.end + 1 < len(self.text))
+            goes_on &= self.text.take(grams.end + 1, mode="clip") == tokens
+            node[goes_on], end[goes_on] = ONCE, grams.end[goes_on] + 1
         branches = grams.node >= ROOT
         child, count = self._child(grams.node[branches], tokens[branches])
         node[branches] = np.where(count > 1, child, np.where(count, ONCE, NEVER))
@@ -156,23 +159,38 @@ class Trie:
 
     def weighted_sums(self, grams: Found, weights: Floats) -> Floats:
         """From grams (places, order) and weights (places, order, 3) to (places, vocabulary)."""
-        parents, row = np.unique(grams.node.ravel(), return_inverse=True)
-        first, end = self._children(parents)
-        children = ranges(first, end - first)
-        # A row for each expert and parent, so that a common gram's children are read only once.
-        counts = self._by_expert(children, children + 1).T.ravel()
-        followers = np.tile(self.nodes.keys[children] % self.vocab_size, 3)
-        table = _sparse(counts, followers, np.tile(end - first, 3), self.vocab_size)
-        table.eliminate_zeros()
-        rows = row[:, None] + len(parents) * np.arange(3)
-        sizes = np.full(len(weights), weights[0].size)
-        chosen = _sparse(weights.ravel(), rows.ravel(), sizes, table.shape[0])
-        sums = (chosen @ table).toarray()
-
+        add_up = self._sums_by_place if len(weights) <= FEW_PLACES else self._sums_by_parent
+        sums = add_up(grams.node.ravel(), weights)
         only = self._only_follower(grams)
         place, order = (only < self.vocab_size).nonzero()
         np.add.at(sums, (place, only[place, order]), weights[place, order, 0])
         return sums
+
+    def _followers(self, parents: Tokens) -> tuple[Tokens, Tokens, Floats]:
+        """How many children each parent has, and all their last tokens and counts."""
+        first, end = self._children(parents)
+        children = ranges(first, end - first)
+        tokens = self.nodes.keys[children] % self.vocab_size
+        return end - first, tokens, self._by_expert(children, children + 1)
+
+    def _sums_by_place(self, parents: Tokens, weights: Floats) -> Floats:
+        sizes, tokens, counts = self._followers(parents)
+        places = np.arange(len(weights)).repeat(weights.shape[1]).repeat(sizes)
+        weighted = np.einsum("ce,ce->c", counts, weights.reshape(-1, 3).repeat(sizes, 0))
+        sums = np.zeros((len(weights), self.vocab_size), np.float32)
+        np.add.at(sums.ravel(), places * self.vocab_size + tokens, weighted)
+        return sums
+
+    def _sums_by_parent(self, parents: Tokens, weights: Floats) -> Floats:
+        """The same from a table with a row for each expert and distinct parent."""
+        parents, row = np.unique(parents, return_inverse=True)
+        sizes, tokens, counts = self._followers(parents)
+        table = _sparse(counts.T.ravel(), np.tile(tokens, 3), np.tile(sizes, 3), self.vocab_size)
+        table.eliminate_zeros()
+        rows = row[:, None] + len(parents) * np.arange(3)
+        row_sizes = np.full(len(weights), weights[0].size)
+        chosen = _sparse(weights.ravel(), rows.ravel(), row_sizes, table.shape[0])
+        return (chosen @ table).toarray()
 
 
 def _sparse(values: Floats, columns: Tokens, row_sizes: Tokens, width: int) -> Any:
