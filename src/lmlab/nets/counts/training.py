@@ -4,6 +4,8 @@ No place counts itself or a later one, so training on this is just like scoring 
 text. Training needs only the probability of the true next token, which is a ratio of two counts.
 """
 
+import math
+from mmap import ACCESS_COPY, mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +38,12 @@ class TrainingCounts(NamedTuple):
         return self._replace(totals=totals, latest=latest, hits=hits, seen=seen)
 
 
+def _zeros(*shape: int) -> Floats:
+    """In memory of their own, which goes back to the system before the trie needs its share."""
+    memory = mmap(-1, max(4 * math.prod(shape), 1), access=ACCESS_COPY)
+    return np.ndarray(shape, np.float32, memory)
+
+
 class _Counter:
     """Fills in a row of each table for each wanted place."""
 
@@ -47,8 +55,8 @@ class _Counter:
         self.match_lengths = np.ones(len(self.text), np.uint8)  # no expert tells 0 from 1
         self.wanted = np.pad(wanted, (len(self.text) - 1 - len(wanted), 1))
         self.rows = self.wanted.cumsum(dtype=np.int32) - 1
-        count = np.count_nonzero(wanted)
-        self.totals, self.hits = np.zeros((2, count, len(config.experts)), np.float32)
+        count = int(wanted.sum())
+        self.totals, self.hits = _zeros(2, count, len(config.experts))
         self.latest = np.zeros((count, config.order), np.int32)
         for index, expert in enumerate(config.experts):
             if expert.order == 0:
