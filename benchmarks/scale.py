@@ -118,7 +118,7 @@ def _make_lab(*text):
         return pipeline.names
 
 
-def _timed(label, *command):
+def timed(label, *command):
     """Gives the lines that the command prints."""
     began = time.perf_counter()
     done = subprocess.run(
@@ -134,7 +134,7 @@ def _measure(stage):
     kind, *entry = stage.split("@")
     is_study = not Path(f"stages/{kind}.py").exists()
     arguments = ["stages.study", kind] if is_study else [f"stages.{kind}"]
-    _timed(stage, sys.executable, "-m", *arguments, *entry)
+    timed(stage, sys.executable, "-m", *arguments, *entry)
 
 
 def _beside_zpaq(train, valid):
@@ -142,7 +142,7 @@ def _beside_zpaq(train, valid):
     model = ZPAQ_MODEL.replace("x4", "x6", 1)  # in one block of up to 64 MB
     for name in ("train", "both"):
         options = "-method", model, "-threads", "1"
-        _timed(f"zpaq, {name}.txt", "zpaq", "add", f"{name}.zpaq", f"{name}.txt", *options)
+        timed(f"zpaq, {name}.txt", "zpaq", "add", f"{name}.zpaq", f"{name}.txt", *options)
     added = Path("both.zpaq").stat().st_size - Path("train.zpaq").stat().st_size
     print(f"  zpaq: {8 * added / len(valid):.4f} bits a character")
 
@@ -159,10 +159,10 @@ def large():
         for name, part in parts.items():
             Path(f"{name}.txt").write_text(part, "utf-8")
         print(f"\n{len(text):,} characters, of which the last {HELD_OUT:,} are held out")
-        _timed("import torch", sys.executable, "-c", "import torch")
-        _timed("train", lmlab, "train", "train.txt", "--valid", "valid.txt", "--out", "model")
+        timed("import torch", sys.executable, "-c", "import torch")
+        timed("train", lmlab, "train", "train.txt", "--valid", "valid.txt", "--out", "model")
         for name in ("megabyte", "line", "valid"):
-            lines = _timed(f"score {name}.txt", lmlab, "score", "model", f"{name}.txt", "--json")
+            lines = timed(f"score {name}.txt", lmlab, "score", "model", f"{name}.txt", "--json")
         print(f"  lmlab: {json.loads(''.join(lines))['bpc']:.4f} bits a character")
         if shutil.which("zpaq") and len(text.encode()) < 64e6:
             _beside_zpaq(train, valid)
