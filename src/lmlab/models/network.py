@@ -147,9 +147,8 @@ class NetworkModel:
         inputs, wanted = as_inputs(self.module, tokens), as_inputs(self.module, targets)
         last = targets.shape[1]
         if not self.is_ours:
-            return np.take_along_axis(self.predict(tokens, last=last), targets[..., None], 2)[
-                ..., 0
-            ]
+            log_p = self.predict(tokens, last=last)
+            return np.take_along_axis(log_p, targets[..., None], 2)[..., 0]
         with torch.inference_mode(), self._suited_to(tokens.size):
             return self.module(inputs, last=last, targets=wanted).log_probs[..., 0].cpu().numpy()
 
