@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ from typing import Any
 from lmlab import api
 from lmlab.arguments import parser
 from lmlab.core.errors import LabError, plain_errors
+from lmlab.lab.ending import end_quietly, interrupt_on_request
 lazy from lmlab.lab.overrides import parse_changes, repeating
 lazy from lmlab.lab.train import default_recipe
 lazy from lmlab.lab.trying.printing import describe
@@ -203,13 +203,6 @@ def parsed(arguments: list[str]) -> dict[str, Any]:
     return options
 
 
-def _interrupt_on_request() -> None:
-    """As Ctrl-C does, which removes temporary files. Under nohup, a hang-up stays ignored."""
-    for number in signal.Signals:
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
-
-
 def _belongs_to_lab(command: str) -> bool:
     """Whether this folder is a lab with a source of its own that has this command."""
     own = Path("src/lmlab/cli.py")
@@ -228,7 +221,8 @@ def main() -> None:
         sys.path.insert(0, str(Path("src").resolve()))
         return import_module("lmlab.cli").main()
     options = parsed(sys.argv[1:])
-    _interrupt_on_request()
+    interrupt_on_request()
+    end_quietly()
     with plain_errors():
         options.pop("run")(**options)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from lmlab.core.errors import LabError, plain_errors
 from lmlab.core.params import Params, Runtime, lookup
 from lmlab.core.threads import set_threads
+from lmlab.lab.ending import end_quietly
 from lmlab.lab.stage.inputs import INPUTS, digest
 from lmlab.lab.stage.record import Record, gathered
 from lmlab.lab.stage.source import LAB, reachable_source
@@ -44,6 +45,7 @@ def run(main: Callable[..., Path | None], fan_in: bool = False) -> None:
 
     A stage that depends on a whole folder of other stages' outputs is a `fan_in`.
     """
+    end_quietly()
     with plain_errors():
         params = Params()
         refuse_missing_text(params)
