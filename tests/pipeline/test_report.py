@@ -78,7 +78,8 @@ def test_the_demo_profile_on_several_awkward_documents(monkeypatch, tmp_path, le
         assert api.load(MODELS / name).decode([results["models"][name]["primer"]]) == "\0"
     assert {verdict.outcome for verdict in api.check()} == {"holds", "not applicable"}
     labs.run(Path.cwd(), "dvc commit --force --quiet")  # the stages ran without DVC
-    assert len(api.check(partial=True)) < len(api.check())
+    # Only a comparison with further budgets waits for the report.
+    assert (len(api.check(partial=True)) < len(api.check())) == (length == 5_000)
 
 
 def test_users_text_stays_text_in_markdown():

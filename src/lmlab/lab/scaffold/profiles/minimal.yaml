@@ -23,7 +23,7 @@ recipes:
       positions: none, bias: false, init: zero, embedding_std: 0.3,
       counts: {order: 5, windows: [512, 8192]}, mlp: {activation: relu2, ratio: 2}}
     train:
-      steps: 2000
+      steps: 8000
       passes: 0.67
       taper: 0.38
       decay_taper: 0.6
