@@ -23,6 +23,11 @@ from lmlab.scoring.texts import ScoredText
 type Reader = Callable[[Path], bytes]  # of the workspace, or of a revision
 
 
+def _table(contents: bytes) -> Any:
+    """In this thread: one of Arrow's that still holds Python's bytes would hang the exit."""
+    return pq.ParquetFile(BytesIO(contents), pre_buffer=False).read(use_threads=False)
+
+
 def bits_by_character(table: Any, characters: int) -> Floats:
     """Each token's bits spread over its characters, so that tokenizers can differ."""
     edges = np.append(np.asarray(table["offset"]), characters)
@@ -46,7 +51,7 @@ def seen_in_scores(name: str, summary: Summary, read: Reader = Path.read_bytes) 
     if "seen" not in (metrics := judged_metrics(summary)):
         return np.zeros(metrics["characters"], bool)
     file = text_folder(SCORES / name, judged_on(summary)) / SEEN_TEXT
-    return np.asarray(pq.ParquetFile(BytesIO(read(file))).read()["seen"], bool)
+    return np.asarray(_table(read(file))["seen"], bool)
 
 
 def top_predictions(name: str, summary: Summary) -> tuple[Floats, NDArray[np.bool_]]:
@@ -61,7 +66,7 @@ def token_tables(
     """The per-token table of each seed."""
     for index in range(len(summary.get("seeds", [summary]))):  # release 0.1.0 had one
         file = text_folder(seed_folder(SCORES / name, index), text) / "tokens.parquet"
-        yield pq.ParquetFile(BytesIO(read(file))).read()
+        yield _table(read(file))
 
 
 @dataclass(frozen=True)
