@@ -62,7 +62,7 @@ def _cluster(run):
     with Runner(1) as runner:
         text = Text("valid", Path("data/splits/valid.txt").read_text()[:5000], np.zeros(5000, bool))
         [trained], [scored] = runner.train([run]), runner.score([run], text)
-    spans, searches = [], []
+    spans = []
 
     def sleep(server, job):
         began, job = time.perf_counter(), Unpickler(BytesIO(job), server.blobs).load()
@@ -72,7 +72,6 @@ def _cluster(run):
         result = replace(trained, log={"kept": {"valid_bits": 6 + 2.5 * loss}})
         losses = replace(scored.side.losses, blocks=scored.side.losses.blocks + loss)
         score = replace(scored, side=replace(scored.side, losses=losses), weights_sha256=str(loss))
-        searches.extend([config.seed] if config.seed >= SEED else [])
         time.sleep(SECONDS)
         spans.append((began, time.perf_counter()))
         return Reply(pickle.dumps(Outcome(result, score if config.seed < SEED else None)), 0, "")
@@ -90,16 +89,14 @@ def _cluster(run):
     )
     kind = patch("lmlab.lab.runs.remote._this_kind", lambda: json.dumps(this_machine()))
     with cluster, kind, patch.object(Server, "execute", sleep):
-        results = api.try_ideas(files, cluster=cluster.scheduler_address)
-        began, ended = min(start for start, _ in spans), time.perf_counter()
-        time.sleep(SECONDS)  # for runs that were started ahead, and then not needed
-    room = WORKERS * (ended - began)
-    busy = sum(min(end, ended) - start for start, end in spans if start < ended) / room
-    seeds = [result["seeds"] for result in results]
-    needed = len(searches) + sum(seeds) + max(seeds)
-    print(f"\n{IDEAS} ideas on {WORKERS} workers, with runs that sleep for {SECONDS:g} s")
-    print(f"  {len(spans)} runs in {ended - began:.0f} s; busy {busy:.0%} of the time")
-    print(f"  the verdicts needed {needed} of them, which fill {needed * SECONDS / room:.0%}")
+        api.try_ideas(files, cluster=cluster.scheduler_address)
+        starts, ends = np.array(spans).T
+        busy = (ends - starts).sum() / WORKERS / (ends.max() - starts.min())
+        print(f"\n{IDEAS} ideas on {WORKERS} workers, with runs that sleep for {SECONDS:g} s")
+        print(
+            f"  {len(spans)} runs in {ends.max() - starts.min():.0f} s; busy {busy:.0%} of the time"
+        )
+        print(f"  as many as {WORKERS} could have taken {len(spans) * SECONDS / WORKERS:.0f} s")
 
 
 def workers():

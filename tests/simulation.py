@@ -4,7 +4,6 @@
 """
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
@@ -80,9 +79,6 @@ class World:
             return Scored(Side(config, losses, None, ""), 0, str(run.config.train.seed))
 
         return [*map(scored, runs)]
-
-    def foreseeing(self, runs, text):
-        return nullcontext()
 
     def verdict(self, margin=MARGIN, scales=()):
         sides = (Trainable(each, Run(None, DATA, tiny.RUNTIME)) for each in (BASELINE, OTHER))

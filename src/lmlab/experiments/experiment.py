@@ -1,7 +1,7 @@
 """One side against a baseline, with as many seeds as the question needs, at each of its budgets."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Protocol
@@ -9,7 +9,7 @@ from typing import Protocol
 from lmlab.comparisons.caveats import caveats
 from lmlab.comparisons.intervals import Losses
 from lmlab.comparisons.multiplier import multiplier, trend
-from lmlab.comparisons.sequential import decide, looks
+from lmlab.comparisons.sequential import decide
 from lmlab.comparisons.sides import Side, obstacle, seen_note
 from lmlab.comparisons.verdicts import Row, failed_row, row_of
 from lmlab.core.errors import Aborted, Failure, LabError
@@ -29,7 +29,6 @@ class Runner(Protocol):
     def map[T, R](self, ask: Callable[[T], R], questions: Iterable[T]) -> Iterator[R]: ...
     def train(self, runs: list[Run]) -> Iterable[Result | Failure]: ...
     def score(self, runs: list[Run], text: Text) -> Iterable[Scored | Failure]: ...
-    def foreseeing(self, runs: list[Run], text: Text) -> AbstractContextManager[None]: ...
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,10 @@ class _Contender:
         self.run, self.search = choose(side.entry.scaled(scale), side.run, experiment.runner.train)
         self.seeds = side.entry.seeds
 
-    def runs(self, seeds: int) -> list[Run]:
-        first = self.experiment.first_seed
-        return seeded(self.run, range(first, first + (seeds or self.seeds))) if self.run else []
+    def start(self, seeds: int) -> Iterable[Scored | Failure]:
+        first, text = self.experiment.first_seed, self.experiment.text
+        runs = seeded(self.run, range(first, first + (seeds or self.seeds))) if self.run else []
+        return self.experiment.runner.score(runs, text)
 
     def finish(self, outcomes: Iterable[Scored | Failure]) -> Losses:
         if scores := succeeded(outcomes):
@@ -103,11 +103,6 @@ class Experiment:
         worth = multiplier(next(curves), next(curves), None if lacks_seeds else reach)
         return {**rows[-1], "budgets": rows, "trend": trend(losses[0], losses[-1]), **worth}
 
-    def _foreseeing(self, side: _Contender, seeds: int) -> AbstractContextManager[None]:
-        """The runs of the next two looks."""
-        ahead = [each for each in looks(self.max_seeds) if each > seeds][:2] if self.margin else []
-        return self.runner.foreseeing(side.runs(ahead[-1])[seeds:] if ahead else [], self.text)
-
     def _at(
         self, scale: float, names: list[str], *sides: Trainable | Side
     ) -> tuple[Row, tuple[Losses, Losses]]:
@@ -117,11 +112,10 @@ class Experiment:
             a = _Contender(sides[0], scale, self)
 
         def losses(seeds: int) -> tuple[Losses, Losses]:
-            theirs, own = (self.runner.score(side.runs(seeds), self.text) for side in (a, b))
-            with self._foreseeing(a, seeds), self._foreseeing(b, seeds):
-                with _as_baseline(names[0]):
-                    first = a.finish(theirs)
-                second = b.finish(own)
+            theirs, own = a.start(seeds), b.start(seeds)
+            with _as_baseline(names[0]):
+                first = a.finish(theirs)
+            second = b.finish(own)
             if why := obstacle(dict(zip(names, (a.side, b.side), strict=True)), *names):
                 raise LabError(why)
             return first, second

@@ -11,11 +11,10 @@ class Progress:
     def __init__(self, slots: Callable[[], int]) -> None:
         self.slots = slots  # a cluster is handed more runs than it can start
         self.bar: Any = None
-        self.running, self.pending, self.lock = 0, 0, Lock()
+        self.running, self.lock = 0, Lock()
 
     def change(self, asked: int = 0, running: int = 0, done: int = 0) -> None:
         with self.lock:
-            self.pending += asked - done
             if self.bar is None:
                 form = "{n} runs done{postfix}; {elapsed} so far, about {remaining} for those"
                 self.bar = tqdm(total=0, bar_format=form, leave=False, disable=None, smoothing=0)

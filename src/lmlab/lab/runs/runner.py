@@ -3,12 +3,9 @@
 import pickle
 import re
 import signal
-from collections import deque
 from collections.abc import Buffer, Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
 from hashlib import sha256
 from io import BytesIO
 from threading import Lock
@@ -27,7 +24,6 @@ from lmlab.training.run import Result, Run
 lazy from lmlab.lab.runs.cluster import ClusterWorkers
 
 KILLED, ATTEMPTS = (-9, -15), 3  # by others, which is no fault of the run until it keeps happening
-SPARE_WORKERS = 2  # so that a run that is needed seldom waits for one that may not be
 
 
 class Workers(Protocol):
@@ -74,13 +70,6 @@ def _death(reply: Reply, job: Job) -> Aborted:
     return Aborted(f"{cause} ({job.run.idea.blame(frames[::-1])})" if job.run.idea else cause)
 
 
-@dataclass(frozen=True, eq=False)
-class Foreseen:
-    runner: Runner  # that counts them as its own
-    runs: deque[Run]
-    text: Text
-
-
 class Runner:
     """A context. Many threads may ask at once, and a run that several need is trained once."""
 
@@ -94,9 +83,7 @@ class Runner:
         # Enough questions at once to keep the workers busy, and few enough for early answers.
         self._askers = ThreadPoolExecutor(self.workers.capacity + 1)
         self._asked: dict[str, Future[Any]] = {}
-        self._needed, self._filling = set[str](), Lock()
         self._aborted: dict[str, Aborted] = {}  # an idea's other runs would hang too
-        self._foreseen: list[Foreseen] = []
         self.trained: list[str] = []  # the runs that this one was the first to need
 
     def __enter__(self) -> Self:
@@ -123,31 +110,10 @@ class Runner:
     def score(self, runs: list[Run], text: Text) -> Iterable[Scored | Failure]:
         return map(Future.result, [self._ask(run, text) for run in runs])
 
-    @contextmanager
-    def foreseeing(self, runs: list[Run], text: Text) -> Iterator[None]:
-        """Meanwhile, workers that would stand idle start on these, which may be asked for next."""
-        own = Foreseen(self, deque(runs), text)
-        self._foreseen.append(own)
-        self._fill_idle()
-        try:
-            yield
-        finally:
-            self._foreseen.remove(own)
-
-    def _fill_idle(self) -> None:
-        """The lowest seed first, as it is the likeliest to be needed."""
-        with self._filling:
-            while waiting := [each for each in self._foreseen if each.runs]:
-                if self.progress.pending + SPARE_WORKERS >= self.workers.slots():
-                    return
-                first = min(waiting, key=lambda each: each.runs[0].config.train.seed)
-                first.runner._ask(first.runs.popleft(), first.text, is_needed=False)
-
-    def _ask(self, run: Run, text: Text | None, is_needed: bool = True) -> Future[Any]:
+    def _ask(self, run: Run, text: Text | None) -> Future[Any]:
         key = run_key(run, self.workers.machine)
         wanted = score_key(key, text.digest) if text else key
         with self._lock:
-            self._needed.update([wanted] if is_needed else [])
             if future := self._asked.get(wanted):
                 return future
             if (found := self.cache.get(wanted)) is not None:
@@ -166,7 +132,6 @@ class Runner:
                 return self._outcome(run, text, key, wanted)
         finally:
             self.progress.change(running=-1, done=1)
-            self._fill_idle()
 
     def _outcome(self, run: Run, text: Text | None, key: str, wanted: str) -> Any:
         reads: Reads = {}
@@ -189,7 +154,7 @@ class Runner:
         if outcome.scored:
             self.cache.put(wanted, outcome.scored, reads)
         result = outcome.scored or outcome.trained
-        if run.idea and isinstance(result, Aborted) and wanted in self._needed:
+        if run.idea and isinstance(result, Aborted):
             self._aborted[design] = result
         return result
 
